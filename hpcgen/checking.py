@@ -11,7 +11,7 @@ from hpcgen.errors import Diagnostic, HpcgenError, Report
 from hpcgen.files import display_name, read_bytes
 from hpcgen.scripts.lint import lint
 from hpcgen.spec.documents import Document, parse_document
-from hpcgen.spec.profiles import Profile, choose_profile
+from hpcgen.spec.profiles import Profile, named_profile
 
 _PROFILE_KEYS = frozenset(
     {"extends", "scheduler", "defaults", "templates", "max_walltime"}
@@ -38,9 +38,7 @@ class Checker:
     @functools.cached_property
     def _site(self) -> Profile | None:
         """The profile for scripts: one that the user or the site has named, never a guess."""
-        guess = Report()
-        profile = choose_profile(self.profile, Document({}, {}), guess)
-        return None if guess.diagnostics else profile
+        return named_profile(self.profile, Document({}, {}), Report())
 
     def _check_document(self, document: Document) -> list[Diagnostic]:
         # A run over scripts alone should not wait for these.

@@ -1,4 +1,4 @@
-"""Reading users' files, writing results, and finding the files that ship with hpcgen."""
+"""Reading users' files, and finding the files that ship with hpcgen."""
 
 from __future__ import annotations
 
@@ -33,26 +33,3 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
     if len(content) > MAX_FILE_BYTES:
         raise refusal(f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MB", origin=origin)
     return content
-
-
-def write_whole(path: Path, text: str, *, executable: bool = False) -> None:
-    """Write a file so that it holds either all of the text or what it held before."""
-    try:
-        if path.exists() and not path.is_file():  # /dev/stdout or a pipe, which must not be replaced
-            path.write_bytes(text.encode())
-            return
-        target = Path(os.path.realpath(path))
-        draft = target.with_name(f".hpcgen-{os.urandom(6).hex()}")
-        try:
-            with open(
-                os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if executable else 0o666), "wb"
-            ) as file:
-                file.write(text.encode())
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            draft.replace(target)
-        except BaseException:
-            draft.unlink(missing_ok=True)
-            raise
-    except OSError as error:
-        raise refusal(f"cannot write it: {error.strerror}", origin=Origin(str(path))) from None

@@ -84,6 +84,10 @@ class Plan(NamedTuple):
     """The directives as lines of the script."""
     raw_roles: frozenset[Role] = frozenset()
     """What raw directives have taken over."""
+    sources: tuple[str, ...] = ()
+    """The job's file and the profile's, less the built-in ones."""
+    single_jobs: frozenset[int] = frozenset()
+    """Jobs that this one waits for, and that are known not to be arrays."""
 
     @property
     def site(self) -> Site:
@@ -205,6 +209,9 @@ class Scheduler(Hashable, Protocol):
 
     def spell(self, directive: Directive) -> str:
         """The line of the script. Raises `BadValue` if no directive can hold the value."""
+
+    def cluster(self, plan: Plan) -> str | None:
+        """The cluster that the job goes to, or several joined by commas; None for this machine's own."""
 
     def names_hosts(self, site: Site) -> bool:
         """Whether mpirun must be told the hosts."""

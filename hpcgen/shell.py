@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 INDENT = "    "
 WIDTH = 110
@@ -14,7 +14,13 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff
 # bsub reads directives to the end of the file, also inside quotes and here-documents, and it spools the
 # script through a here-document of its own that ends at _USER_SCRIPT_.
 _SCHEDULER_LINE = re.compile(r"^[ \t]*#[ \t]*BSUB|^_USER_SCRIPT_", re.MULTILINE)
-_REFERENCE = re.compile(r"\$(?:(\$)|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})", re.ASCII)
+_NAME = r"[A-Za-z_]\w*"
+_IN_DEFAULT = r"[^{}\x00-\x1f\x7f-\x9f\u2028\u2029]"
+_REFERENCE = re.compile(
+    rf"\$(?:\$|(?P<brace>\{{)?(?P<name>{_NAME})"
+    rf"(?(brace)(?:(?P<operator>:?-)(?P<default>(?:\$\{{{_NAME}\}}|{_IN_DEFAULT})*))?\}}))",
+    re.ASCII,
+)
 _ESCAPES = {"\\": "\\\\", "'": "\\'", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 # A line after which no quote is open, so that indenting the next one changes nothing.
 _CLOSED_LINE = re.compile(r"""(?:[^'"\\#]|\\.|'[^'\\]*'|"(?:[^"\\]|\\.)*"|(?<=\S)#)*(?:(?<!\S)#.*|(?<=\s)\\)?""")
@@ -50,8 +56,11 @@ def _must_encode(text: str) -> bool:
     return bool(_SCHEDULER_LINE.search(text) or _UNPRINTABLE.search(text))
 
 
-def quote_expanding(text: str) -> str:
-    """One shell word in which only `$NAME`, `${NAME}`, `$$` and a leading `~/` are live."""
+def quote_expanding(text: str, optional: str = "") -> str:
+    """One shell word in which only `$NAME`, `${NAME}`, `${NAME:-default}`, `$$` and a leading `~/` are live.
+
+    The shell exits at a name that is unset, or empty at the start of a path, unless it has a default or is `optional`.
+    """
     if text == "~" or text.startswith("~/"):
         text = "${HOME}" + text[1:]
     if "$" not in text:
@@ -60,10 +69,23 @@ def quote_expanding(text: str) -> str:
         return quote(text.replace("$$", "$"))
     word, position = "", 0
     for found in _REFERENCE.finditer(text):
-        word += _inside_double_quotes(text[position : found.start()])
-        word += "\\$" if found[1] else f"${{{found[2] or found[3]}}}"
+        word += _inside_double_quotes(text[position : found.start()]) + _expansion(found, optional)
         position = found.end()
     return f'"{word}{_inside_double_quotes(text[position:])}"'
+
+
+def _expansion(found: re.Match[str], optional: str) -> str:
+    if not (name := found["name"]):
+        return "\\$"
+    if found["operator"]:
+        default = found["default"] and quote_expanding(found["default"], optional)
+        if default.startswith("'"):  # between double quotes, that would be a letter
+            default = f'"{_inside_double_quotes(found["default"].replace("$$", "$"))}"'
+        return f"${{{name}{found['operator']}{default}}}"
+    if name == optional:
+        return f"${{{name}-}}"
+    starts_path = not found.start() and found.string.startswith("/", found.end())
+    return f"${{{name}{'' if name == 'PWD' else ':?' if starts_path else '?'}}}"
 
 
 def _inside_double_quotes(text: str) -> str:
@@ -74,12 +96,24 @@ def _inside_double_quotes(text: str) -> str:
 
 def references(text: str) -> list[str]:
     """The variables that `quote_expanding` leaves live."""
-    return [found[2] or found[3] for found in _REFERENCE.finditer(text) if not found[1]]
+    found = _REFERENCE.finditer(text)
+    return [name for one in found if one["name"] for name in (one["name"], *references(one["default"] or ""))]
+
+
+def make_optional(text: str, unless: Container[str]) -> str:
+    """The text with its variables written so that they may be unset, as they may in shell."""
+
+    def rewrite(found: re.Match[str]) -> str:
+        name = found["name"]
+        return found[0] if not name or found["operator"] or name in unless else f"${{{name}-}}"
+
+    return _REFERENCE.sub(rewrite, text)
 
 
 def inert_expansion(text: str) -> str | None:
     """The first piece of the text that a shell would expand but `quote_expanding` does not."""
-    found = re.search(r"\$\([^)\n]*\)?|\$\{[^}\n]*\}?|`[^`\n]+`", _REFERENCE.sub("", text))
+    rest = _REFERENCE.sub(lambda found: _REFERENCE.sub("", found["default"] or ""), text)
+    found = re.search(r"\$\([^)\n]*\)?|\$\{[^}\n]*\}?|`[^`\n]+`", rest)
     return found[0] if found else None
 
 
@@ -115,6 +149,11 @@ def bash_command(*, strict: bool) -> str:
 def comment(text: str) -> str:
     """Text for the middle of a comment. It must never be a comment's first word, which could be BSUB."""
     return _UNPRINTABLE.sub("?", text).replace("\n", " ").rstrip("\\")
+
+
+def comment_spans(code: str) -> list[range]:
+    pieces = re.finditer(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*"|((?<![^\s;&|(])#[^\n]*)""", code, re.DOTALL)
+    return [range(*found.span()) for found in pieces if found[1]]
 
 
 def statement(words: Iterable[str]) -> str:

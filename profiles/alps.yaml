@@ -5,7 +5,6 @@ extends: slurm
 slurm:
   # The guide uses --gpus-per-task=1 to give each rank one GPU. Here the script does that.
   gpu_request: gpus-per-node
-  # Programs that are built with Open MPI need `mpi_plugin: pmix`.
 
 node: gh200
 whole_node: true

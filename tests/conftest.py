@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -56,6 +57,7 @@ def golden(request):
     def compare(name, text):
         path = Path(__file__).parent / "golden" / name
         text = text.replace(f"hpcgen {hpcgen.__version__}", "hpcgen VERSION")
+        text = re.sub(r"Checksum [0-9a-f]{8}", "Checksum SUM", text)  # which covers the version
         if request.config.getoption("--update-golden"):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text)

@@ -54,7 +54,7 @@ def test_settings_layer_on_the_job_and_arguments_follow_the_dashes(job):
         (["job.yaml", "--set", "node=2"], 1, "--set: error: node: unknown key"),
         (["job.yaml", "-p", "slrum"], 1, "Did you mean `slurm`?"),
         (["job.yaml", "-o", "no/such.sh"], 1, "cannot write it"),
-        (["job.yaml", "-o", "job.yaml"], 1, "would overwrite"),
+        (["job.yaml", "-o", "job.yaml"], 1, "would be lost"),
         (["job.yaml", "--", os.fsdecode(b"\xff" * 70_000)], 1, "past the limit"),
         (["job.yaml", "--nonsense"], 2, "--nonsense"),
     ],
@@ -81,6 +81,7 @@ def test_a_file_is_written_whole_or_not_at_all(job):
     assert (target.read_text(), sorted(os.listdir())) == (before, ["job.sh", "job.yaml"])
 
 
+@pytest.mark.filterwarnings("ignore:.*this profile is not used")
 def test_the_profile_is_chosen_in_order(job, tmp_path, monkeypatch):
     def queue(keys=None, **options):
         return hpcgen.render({"command": "x"} | (keys or {}), **options).partition("#BSUB -q ")[2].split()[0]

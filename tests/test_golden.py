@@ -10,7 +10,7 @@ import pytest
 from hpcgen import templating
 from hpcgen.launchers import LAUNCHERS
 from tests.labs.clusters import need
-from tests.support import EXAMPLES, render
+from tests.support import EXAMPLES, ROOT, render
 
 JOBS = {path.stem: path.read_bytes() for path in sorted(EXAMPLES.glob("*.yaml"))}
 WHOLE = ("one-gpu", "environment", "torchrun")
@@ -88,3 +88,8 @@ def test_shellcheck(tmp_path):
     command = [shellcheck, "--extended-analysis=false", *tmp_path.glob("*.sh")]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
+
+
+def test_no_function_has_a_redirection_that_bash_4_would_change_on_the_way_to_a_rank():
+    parts = (ROOT / "templates" / "runtime").glob("*.sh")
+    assert [path.name for path in parts if re.search(r'>&"?\$', path.read_text())] == []

@@ -204,7 +204,7 @@ def test_what_a_host_puts_in_the_gpu_variable(lsf, mode, seen):
 def test_mps_replaces_the_gpu_variable(lsf):
     body, pipe = script("echo ${!CUDA_*}"), "CUDA_MPS_PIPE_DIRECTORY"
     assert lsf.run(body, "-gpu", "num=2:mps=yes").log == f"{pipe}\n"
-    assert lsf.run(body, "-gpu", "num=2:mps=per_gpu").log == f"{pipe}1 {pipe}2\n"
+    assert lsf.run(body, "-n", "2", "-R", "span[hosts=1]", "-gpu", "num=2:mps=per_gpu").log == f"{pipe}1 {pipe}2\n"
     lsf.configure(version="10.1.0.2")
     assert lsf.run(body, "-R", "rusage[ngpus_excl_p=2]", "-env", "all,LSB_START_JOB_MPS=Y").log == f"{pipe}\n"
 

@@ -25,8 +25,9 @@ def test_a_wheel_built_from_the_source_archive(tmp_path):
     assert {f"hpcgen/{path.relative_to(source)}" for path in data} <= shipped
     shutil.rmtree(source)
 
-    code = f"import hpcgen; print(hpcgen.__file__); print(hpcgen.render({str(EXAMPLES / 'mpi.yaml')!r}, 'lsf'), end='')"
+    rendered = f"hpcgen.render({str(EXAMPLES / 'mpi.yaml')!r}, 'slurm')"
+    code = f"import hpcgen; print(hpcgen.__file__); print({rendered}, end='')"
     env = os.environ | {"PYTHONPATH": str(tmp_path / "installed")}
     origin, script = subprocess.check_output([sys.executable, "-c", code], cwd="/", env=env, text=True).split("\n", 1)
     assert origin.startswith(str(tmp_path))
-    assert script == hpcgen.render(EXAMPLES / "mpi.yaml", "lsf")
+    assert script == hpcgen.render(EXAMPLES / "mpi.yaml", "slurm")

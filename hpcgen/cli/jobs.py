@@ -11,9 +11,10 @@ import typer
 
 from hpcgen.cli.options import ForceOption, ProfileOption, SetOption
 from hpcgen.cli.output import emit, emit_json, report
-from hpcgen.errors import Diagnostic, HpcgenError, Origin, Report, counted, refusal
-from hpcgen.schedulers.client import Client, JobId, Record, client_for
+from hpcgen.errors import BadValue, Diagnostic, HpcgenError, Origin, Report, counted, refusal
+from hpcgen.schedulers.client import Client, Record, client_for
 from hpcgen.spec.documents import Document, from_setting
+from hpcgen.spec.ids import JobId
 from hpcgen.spec.profiles import choose_profile
 from hpcgen.submit import watching
 from hpcgen.submit.chains import Batch
@@ -26,6 +27,13 @@ _COLUMNS = ("id", "name", "state", "status", "queue", "hosts", "reason")
 
 def _note(message: str, remedy: str = "", origin: Origin | None = None) -> None:
     report([Diagnostic(message, remedy, origin, severity="note")])
+
+
+def _job_id(text: str) -> JobId:
+    try:
+        return JobId.parse(text)
+    except BadValue as problem:
+        raise refusal(str(problem), f"{problem.remedy} An element of an array is like 1234_5.") from None
 
 
 def _client(profile: str | None) -> Client:
@@ -50,13 +58,16 @@ def submit(
     if dry_run:
         _rehearse(batch)
         return
-    submitted = batch.submit()
+    submitted = batch.submit(on_progress=lambda found: report([found]), on_success=_print_ids)
     jobs = [sent.id for sent in submitted]
-    emit("".join(f"{job}\n" for job in jobs))
     for remarks in dict.fromkeys(sent.remarks for sent in submitted if sent.remarks):
         print(remarks, file=sys.stderr)
     if wait:
         raise typer.Exit(_wait(batch, jobs))
+
+
+def _print_ids(jobs: Sequence[JobId]) -> None:
+    emit("".join(f"{job}\n" for job in jobs))
 
 
 def _rehearse(batch: Batch) -> None:
@@ -102,7 +113,7 @@ def status(
     as_json: Annotated[bool, typer.Option("--json", help="Print the jobs as JSON.")] = False,
 ) -> None:
     """Show how jobs stand, and why they wait."""
-    jobs, client = [JobId.parse(text) for text in ids or ()], _client(profile)
+    jobs, client = [_job_id(text) for text in ids or ()], _client(profile)
     found = watching.known(client, jobs).values() if jobs else [client.records([])]
     records = watching.in_order(record for records in found for record in records)
     if as_json:
@@ -138,9 +149,9 @@ def logs(
     keep_reading: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the job ends.")] = False,
 ) -> None:
     """Print a job's log. A separate error log goes to standard error."""
-    job, client = JobId.parse(id), _client(profile)
+    job, client = _job_id(id), _client(profile)
     records = watching.look_up(client, [job])[job]
-    is_array = job.element is None and any("_" in record.id for record in records)
+    is_array = job.element is None and any(record.element for record in records)
     if keep_reading and not all(record.ended for record in records):
         if is_array:
             example = next((record.id for record in records if "[" not in record.id), f"{job}_1")
@@ -173,6 +184,6 @@ def cancel(
     ids: Annotated[list[str], typer.Argument(metavar="ID...", help=_ID_HELP)], profile: ProfileOption = None
 ) -> None:
     """End jobs, whether they wait or run. Their cleanup still runs."""
-    jobs = [JobId.parse(text) for text in ids]
+    jobs = [_job_id(text) for text in ids]
     for job in watching.cancel(_client(profile), jobs):
         _note(f"job {job} had already ended")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -10,10 +9,9 @@ import typer
 
 from hpcgen.cli.options import ForceOption, JobArgument, ProfileOption, SetOption, load_plan
 from hpcgen.cli.output import emit, emit_json, report
-from hpcgen.errors import Origin, refusal
-from hpcgen.files import write_whole
 from hpcgen.preview.drawing import as_svg, draw
 from hpcgen.preview.placement import as_json, preview
+from hpcgen.results import readers, write_whole
 from hpcgen.topology.picture import terminal
 
 
@@ -42,10 +40,7 @@ def plan(
         emit(as_svg(shown))
         return
     if svg:
-        sources = (job, topology or job, *shown.plan.profile.files)
-        if svg.is_file() and any(os.path.exists(source) and svg.samefile(source) for source in sources):
-            raise refusal("the picture would overwrite a file that it is made from", "Name another.", Origin(str(svg)))
-        write_whole(svg, as_svg(shown))
+        write_whole(svg, as_svg(shown), allowed=readers(shown.plan.sources, svg.resolve().parent))
     if json:
         emit_json(as_json(shown))
     else:

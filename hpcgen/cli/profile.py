@@ -9,9 +9,9 @@ import typer
 
 from hpcgen.cli.output import emit, report
 from hpcgen.errors import HpcgenError, Report, refusal
-from hpcgen.sites.showing import is_built_in, show
+from hpcgen.sites.showing import show
 from hpcgen.spec.documents import Document
-from hpcgen.spec.profiles import available_profiles, choose_profile, load_profile, scheduler_here
+from hpcgen.spec.profiles import available_profiles, choose_profile, is_built_in, load_profile, scheduler_here
 
 _COLUMNS = ("Name", "Scheduler", "Description", "Status", "File")
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -10,8 +9,7 @@ import typer
 
 from hpcgen.cli.options import ForceOption, JobArgument, ProfileOption, SetOption, load_plan
 from hpcgen.cli.output import emit
-from hpcgen.errors import Origin, refusal
-from hpcgen.files import write_whole
+from hpcgen.results import readers, write_whole
 from hpcgen.templating import write_script
 
 
@@ -41,6 +39,4 @@ def render(
     if not output or str(output) == "-":
         emit(write_script(plan))
         return
-    if output.is_file() and any(os.path.exists(read) and output.samefile(read) for read in (job, *plan.profile.files)):
-        raise refusal("the script would overwrite a file that it is made from", "Name another.", Origin(str(output)))
-    write_whole(output, write_script(plan), executable=True)
+    write_whole(output, write_script(plan), allowed=readers(plan.sources, output.resolve().parent), executable=True)

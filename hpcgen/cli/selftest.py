@@ -13,12 +13,13 @@ from rich.text import Text
 from hpcgen.cli.options import ForceOption, ProfileOption, SetOption
 from hpcgen.cli.output import emit, report
 from hpcgen.errors import Report, counted, refusal
-from hpcgen.schedulers.client import Client, JobId, Record, client_for
+from hpcgen.schedulers.client import Client, Record, client_for
 from hpcgen.selftest.display import display
 from hpcgen.selftest.job import plan_test
 from hpcgen.selftest.verdict import judge
 from hpcgen.selftest.waiting import findings_of, watch
 from hpcgen.spec.documents import Document, from_setting
+from hpcgen.spec.ids import JobId
 from hpcgen.spec.profiles import choose_profile
 from hpcgen.submit import cancel, submit
 from hpcgen.templating import write_script

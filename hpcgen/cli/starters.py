@@ -13,7 +13,8 @@ import typer
 from hpcgen import shell
 from hpcgen.cli.output import emit, emit_json
 from hpcgen.errors import Origin, refusal
-from hpcgen.files import TEMPLATES, write_whole
+from hpcgen.files import TEMPLATES
+from hpcgen.results import write_whole
 
 
 class Kind(str, enum.Enum):

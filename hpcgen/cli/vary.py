@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import itertools
 import math
@@ -17,6 +18,7 @@ from typing import NamedTuple
 from hpcgen.cli.output import report
 from hpcgen.errors import Diagnostic, HpcgenError, Origin, in_order, refusal
 from hpcgen.pipeline import plan_job
+from hpcgen.results import check_replaceable, create, readers
 from hpcgen.spec.documents import Document, from_setting, read_document
 from hpcgen.templating import write_script
 
@@ -51,7 +53,7 @@ def write_variants(
         raise refusal(f"{total:,} scripts are past the limit of {MAX_SCRIPTS:,}", "Use `sweep` instead.", _OPTION)
     document, layers = read_document(job), [from_setting(setting) for setting in settings]
     stem = "job" if job == "-" else _safe(Path(job).stem).lstrip("-.") or "job"
-    notes, draft = _Notes(), _make_draft(output)
+    notes, draft, mode_for = _Notes(), _make_draft(output), functools.cache(readers)
     try:
         for number, (name, values) in enumerate(_with_progress(_named(stem, axes), total), 1):
             if number % 500 == 0:
@@ -66,8 +68,7 @@ def write_variants(
                 outcome = Diagnostic(f"that was for {which}; no script was written", origin=_OPTION, severity="note")
                 raise HpcgenError(*error.diagnostics, outcome) from None
             notes.add(found, name)
-            with open(os.open(f"{draft}/{name}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777), "wb") as file:
-                file.write(script.encode())
+            create(f"{draft}/{name}", script, mode_for(plan.sources, output))
         _publish(draft, output, stem, axes)
     except OSError as error:
         raise refusal(f"cannot write the scripts: {error.strerror}", origin=Origin(str(output))) from None
@@ -150,6 +151,7 @@ def _publish(draft: Path, output: Path, stem: str, axes: list[list[Value]]) -> N
     for name, _ in _named(stem, axes):
         if os.path.isdir(f"{output}/{name}"):
             raise refusal("a folder is in the script's way", "Move it.", Origin(str(output / name)))
+        check_replaceable(output / name)
     for name, _ in _named(stem, axes):
         os.replace(f"{draft}/{name}", f"{output}/{name}")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from hpcgen.errors import Report
 from hpcgen.launchers.base import BaseLauncher, user_arguments
-from hpcgen.launchers.mpi import Srun
+from hpcgen.launchers.mpi import Srun, site_plugin, srun_wiring
 from hpcgen.model import Code, Counts, Plan, Wiring
 from hpcgen.spec.job import Visible
 
@@ -60,4 +60,5 @@ class Torch(BaseLauncher):
         # Slurm's task 0 need not be on the host that chose the port, so ranks are numbered by our own host order.
         lines = (f"hpcgen_find_node_rank {plan.scheduler.node_name}", *variables.lines)
         numbered = Code(lines, ("node", *variables.parts))
-        return Srun().wire(plan, counts, *options)._replace(before=rendezvous(plan), in_rank=numbered)
+        wiring = srun_wiring(plan, counts, *site_plugin(plan), *options)
+        return wiring._replace(before=rendezvous(plan), in_rank=numbered)

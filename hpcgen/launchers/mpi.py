@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from hpcgen import shell
 from hpcgen.errors import Report
 from hpcgen.launchers.base import WRAPPER, BaseLauncher, program, user_arguments
@@ -21,12 +23,44 @@ class Srun(BaseLauncher):
             report.error("launcher_args", "srun and the wrapper would both bind", "Add `bind: scheduler`.")
 
     def wire(self, plan: Plan, counts: Counts, *options: str) -> Wiring:
-        step = srun(plan, counts, plan.request.cpus_per_node // plan.request.tasks_per_node)
-        words = [*step.lines, f"--cpu-bind={'cores' if plan.bind == 'scheduler' else 'none'}"]
-        if plugin := plan.site.slurm.mpi_plugin:
-            words.append(f"--mpi={shell.quote(plugin)}")
-        line = shell.statement([*words, *options, *user_arguments(plan), *WRAPPER])
-        return Wiring("SLURM_PROCID", "SLURM_LOCALID", Code((line,), step.parts))
+        choice, plugin = _choose_plugin(plan)
+        wiring = srun_wiring(
+            plan, counts, *plugin, *options, runner="hpcgen_run_mpi" if choice.lines else "hpcgen_exec"
+        )
+        return wiring._replace(start=Code.join(choice, wiring.start))
+
+
+def srun_wiring(plan: Plan, counts: Counts, *options: str, runner: str = "hpcgen_exec") -> Wiring:
+    step = srun(plan, counts, plan.request.cpus_per_node // plan.request.tasks_per_node)
+    words = [runner, *step.lines, f"--cpu-bind={'cores' if plan.bind == 'scheduler' else 'none'}", *options]
+    line = shell.statement([*words, *user_arguments(plan), *WRAPPER])
+    return Wiring("SLURM_PROCID", "SLURM_LOCALID", Code((line,), step.parts))
+
+
+def site_plugin(plan: Plan) -> list[str]:
+    plugin = plan.site.slurm.mpi_plugin
+    return [f"--mpi={shell.quote(plugin)}"] if plugin else []
+
+
+def _choose_plugin(plan: Plan) -> tuple[Code, list[str]]:
+    """What runs before srun, and srun's option. The job's choice comes first, then the site's."""
+    own = re.findall(r"(?:^| )--mpi[= ](\S+)", " ".join(plan.job.launcher_args))
+    if own[-1:] == ["none"]:  # independent copies, on purpose
+        return Code(), []
+    guard = Code(("hpcgen_forbid_other_mpis",), ("mpi_guard",))
+    if own:
+        return Code.join(f"hpcgen_mpi={shell.quote_expanding(own[-1])} hpcgen_mpi_is_guessed=1", guard), []
+    if plugin := plan.site.slurm.mpi_plugin:
+        return Code.join(f"hpcgen_mpi={shell.quote(plugin)} hpcgen_mpi_is_guessed=1", guard), site_plugin(plan)
+    choice = Code((f"hpcgen_choose_mpi_plugin {shell.quote(plan.program('srun'))}",), ("mpi_plugin",))
+    return Code.join(choice, guard), ['--mpi="$hpcgen_mpi"']
+
+
+def _hosts(plan: Plan, option: str) -> str | None:
+    """A launcher that asks the scheduler for its hosts takes the first, so it is told when a launch takes others."""
+    if plan.scheduler.names_hosts(plan.site):
+        return option
+    return f"${{hpcgen_moved:+{option}}}" if plan.job.script and plan.request.nodes > 1 else None
 
 
 class OpenMpi(BaseLauncher):
@@ -44,8 +78,8 @@ class OpenMpi(BaseLauncher):
         lines, parts = ["hpcgen_list_variables"], ["variables"]
         words = [*program(plan, self.name, "mpirun"), f"-n {counts.total}", f"--map-by ppr:{counts.per_node}:node"]
         words.append("--bind-to none")
-        if plan.scheduler.names_hosts(plan.site):
-            words.append(f'--host "$(hpcgen_list_hosts :{counts.per_node})"')
+        if hosts := _hosts(plan, f'--host "$(hpcgen_list_hosts :{counts.per_node})"'):
+            words.append(hosts)
             parts.append("hosts")
         if agent := plan.scheduler.remote_shell:
             lines.append(f"hpcgen_prepare_open_mpi {shell.quote(plan.program(agent))}")
@@ -68,8 +102,8 @@ class Mpich(BaseLauncher):
         words = [*program(plan, self.name, self.default_program), f"-n {counts.total}", f"-ppn {counts.per_node}"]
         words += [*self.unbound, f"{self.bootstrap_option} {plan.scheduler.hydra_bootstrap}"]
         parts = ["functions", "variables"]
-        if plan.scheduler.names_hosts(plan.site):
-            words.append('-hosts "$(hpcgen_list_hosts)"')
+        if hosts := _hosts(plan, '-hosts "$(hpcgen_list_hosts)"'):
+            words.append(hosts)
             parts.append("hosts")
         # By default Hydra sends every variable, the first host's GPU list and node name included.
         words += ['-genvlist "$hpcgen_variables"', *user_arguments(plan), *WRAPPER]

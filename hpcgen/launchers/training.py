@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from hpcgen import shell
-from hpcgen.launchers.base import WRAPPER, BaseLauncher, program, user_arguments
+from hpcgen.launchers.base import WRAPPER, BaseLauncher, user_arguments
 from hpcgen.launchers.direct import rendezvous
 from hpcgen.model import Code, Counts, Plan, Wiring
 from hpcgen.schedulers.common import PACK
 from hpcgen.spec.job import Visible
 
+_ROLL = Code(("hpcgen_open_roll",), ("workers", "processes"))
 _NODE_RANK = '"$hpcgen_node_rank"'
 _UNBUFFERED = "export PYTHONUNBUFFERED=${PYTHONUNBUFFERED-1} # as when the launcher starts Python itself"
 
@@ -17,11 +18,18 @@ class PerNode(BaseLauncher):
     visible: Visible = "all"
     per_node = True
     meets_at_port = True
+    reports_truly = True
+    """Whether its status is 0 only if that of every worker was."""
 
     def wire(self, plan: Plan, counts: Counts, *options: str) -> Wiring:
         preparation, words = self.command(plan, counts)
-        line = shell.statement([*program(plan, self.name), *words, *user_arguments(plan), *WRAPPER])
-        on_node = Code.join(_UNBUFFERED, preparation, PACK, line)
+        start = [
+            "hpcgen_run_workers",
+            "0" if self.reports_truly else counts.per_node,
+            shell.quote(plan.program(self.name)),
+        ]
+        line = shell.statement([*start, *words, *user_arguments(plan), *WRAPPER])
+        on_node = Code.join(_UNBUFFERED, preparation, _ROLL, PACK, line)
         return Wiring("RANK", "LOCAL_RANK", on_node=on_node, before=rendezvous(plan), in_rank=Code(self.in_rank(plan)))
 
     def in_rank(self, plan: Plan) -> tuple[str, ...]:
@@ -64,6 +72,7 @@ class Torchrun(PerNode):
 
 class DeepSpeed(PerNode):
     name = "deepspeed"
+    reports_truly = False
     own_options = """-H --hostfile -i --include -e --exclude --num-gpus --num-accelerators --num-nodes --node-rank
         --master-addr --master-port --launcher --module --bind-cores-to-rank"""
 

@@ -13,6 +13,7 @@ from hpcgen.model import Plan
 from hpcgen.preview.arrays import draw_array
 from hpcgen.preview.node import MADE_UP
 from hpcgen.preview.placement import Preview, Rank
+from hpcgen.results import seal
 from hpcgen.topology import picture
 from hpcgen.units import format_duration, format_ids, format_size
 
@@ -72,7 +73,8 @@ def _node(shown: Preview, width: int) -> RenderableType:
 def as_svg(shown: Preview) -> str:
     console = Console(file=io.StringIO(), width=SVG_WIDTH, record=True, markup=False, emoji=False, highlight=False)
     console.print(draw(shown, SVG_WIDTH))
-    return console.export_svg(title="hpcgen plan", theme=_THEME, code_format=_SVG, unique_id="plan")
+    svg = console.export_svg(title="hpcgen plan", theme=_THEME, code_format=_SVG, unique_id="plan")
+    return seal(svg, "<!-- {} -->")
 
 
 def _request(plan: Plan) -> RenderableType:

@@ -68,6 +68,15 @@ def check_plan(plan: Plan, own_keys: Container[str], report: Report) -> None:
         )
 
 
+def check_clusters(plan: Plan, report: Report, force: bool) -> None:
+    """A dependency holds only a number, which on another cluster is another job."""
+    for job in plan.job.after.jobs:
+        if job.cluster and job.cluster != plan.scheduler.cluster(plan):
+            remedy = f"Send this one there too, with `--clusters={job.cluster}`. In a federation, use --force."
+            say = report.note if force else report.error
+            say("after", f"job {job.number} is on the cluster {job.cluster}, and this one may not be", remedy)
+
+
 def _check_program(plan: Plan, report: Report) -> None:
     job, request = plan.job, plan.request
     if job.command and job.script:

@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import functools
 import re
+import shlex
+import shutil
 
 from hpcgen.errors import Report
 from hpcgen.files import TEMPLATES
 from hpcgen.model import Plan
-from hpcgen.resolve.shell_text import BEFORE_COMMAND, LAUNCH, calls_launch, skeleton
+from hpcgen.resolve.shell_text import BEFORE_COMMAND, LAUNCH, calls_launch, other_shell, skeleton
 
 _LAUNCHER_PROGRAM = (
     r"(?:[^\s;&|]*/)?(srun|mpirun\S*|mpiexec\S*|jsrun|blaunch|torchrun|deepspeed|accelerate launch"
     r"|python[\d.]* +-m +torch\.distributed\.(?:run|launch))(?!\S)"
 )
+# Programs that start another, with the options and numbers that they take.
+_STARTERS = r"(?:(?:exec|command|env|nohup|nice|timeout|stdbuf|launch|/\S*/time)(?:[ \t]+(?:[-\d]\S*|\w+=\S*))*[ \t]+)*"
+_SCHEDULERS_LAUNCHER = re.compile(rf"(?m){BEFORE_COMMAND}{_STARTERS}(?:[^\s;&|]*/)?(srun|jsrun|blaunch)(?![^\s;&|)])")
+_DEFINES = r"\b{0} *\(\)|\bfunction +{0}\b"
+_LOOKS_FIRST = r"\b(?:command +-v|which|type|hash)\b.* {0}\b|(?:-[nzv]|\[) +\W*(?:SLURM_JOB_?ID|LSB_JOBID)\b"
 _OPTIONS = r"(?:\s+--(?:nodes|tasks)[ =]+\S+)*"
 _MAY_LAUNCH = re.compile("run|launch|mpiexec|deepspeed")
 _RANK_VARIABLE = (
@@ -27,6 +34,10 @@ def check_launches(plan: Plan, keys: dict[str, str], report: Report) -> None:
     job = plan.job
     if job.command:
         _check_command(plan, report)
+    listed = {"command": shlex.join(job.command)} if isinstance(job.command, tuple) else {}
+    for key, code in (keys | listed).items():
+        if "run" in code or "blaunch" in code:
+            _check_scheduler(plan, key, code, report)
     if job.script and plan.launches:
         _check_calls(plan, report)
     for name, value in job.env.items():
@@ -55,6 +66,20 @@ def _check_command(plan: Plan, report: Report) -> None:
         report.note("command", message, "Write only the program, with `launcher: mpi`.")
 
 
+def _check_scheduler(plan: Plan, key: str, code: str, report: Report) -> None:
+    """Another scheduler's launcher is not found, and without `strict` the job would succeed all the same."""
+    job = plan.job
+    if key in ("command", "script") and other_shell(job) and not any(word.endswith("sh") for word in other_shell(job)):
+        return
+    own_lines = "\n".join((plan.site.setup, job.init, job.setup, code))
+    for name in sorted(set(_SCHEDULERS_LAUNCHER.findall(skeleton(code))) - plan.scheduler.launchers):
+        # It may be there after all: this machine may be a node of an allocation, or the job may define it.
+        if (not plan.scheduler.allocates and shutil.which(name)) or re.search(_DEFINES.format(name), own_lines):
+            continue
+        say = report.note if re.search(_LOOKS_FIRST.format(name), code) else report.error
+        say(key, f"{plan.scheduler.title} has no {name}", "Use `launcher: mpi`, and `launch PROGRAM` in a script.")
+
+
 def _refuse_nested(key: str, launcher: str, report: Report) -> None:
     remedy = "Write only the program; `launcher` starts it. Options go in `launcher_args`."
     report.error(key, f"every rank would start its own `{launcher}`", remedy)
@@ -76,9 +101,10 @@ def _check_calls(plan: Plan, report: Report) -> None:
         if option := re.match(_OPTIONS + r"\s+(-(?!-(?:nodes|tasks)?\b|-\s|-$)\S+)", words):
             remedy = "It takes --nodes and --tasks. The launcher's own options go in `launcher_args`."
             report.error("script", f"`launch` has no option {option[1]}", remedy)
-        if re.search(r"(?<![>&|])&(?![>&])", call["rest"]):
-            remedy = "Start all in one `launch`, and let the program choose its work by HPCGEN_RANK."
-            report.note("script", "launches that run at the same time get the same GPUs and cores", remedy)
+        takes_some_nodes = plan.request.nodes > 1 and re.match(r"\s+--(?:nodes|tasks)", words)
+        if re.search(r"(?<![>&|])&(?![>&])", call["rest"]) and not takes_some_nodes:
+            remedy = "Give each its own with `--nodes`, or start all in one `launch` and choose work by HPCGEN_RANK."
+            report.note("script", "launches that run at the same time on a node get the same GPUs and cores", remedy)
 
 
 def _rank_variable(plan: Plan, text: str) -> str | None:
@@ -95,19 +121,11 @@ def _rank_variable(plan: Plan, text: str) -> str | None:
 
 
 def _check_variables(plan: Plan, key: str, code: str, report: Report) -> None:
-    bare, command = skeleton(code, keep_variables=True), plan.job.command
+    bare = skeleton(code, keep_variables=True)
     for line in re.findall(r"(?m)^(?:export +)?\w+=\S*", bare):
         if early := _rank_variable(plan, line):
             remedy = "Assign it in the command that each rank runs."
             report.error(key, f"this runs once, before there are ranks, so ${early} is not a rank's own", remedy)
-    if isinstance(command, str):
-        for name in re.findall(r"\$\{(\w+)\[", command):
-            array = rf"\b{name}\+?=\(|\b{name}\[[^]\n]*\]=|\b(?:mapfile|readarray|read +-\w*a)\b[^;\n]*\b{name}\b"
-            if re.search(array, bare) and not re.search(array, command):
-                remedy = f'Use a script: `script: launch ./program "${{{name}[@]}}"`.'
-                report.error(
-                    "command", f"`{name}` is an array from `{key}`, and bash cannot pass one to a rank", remedy
-                )
     for names in re.findall(r"\b(?:readonly|(?:declare|typeset) +-\w*r\w*) +([^;\n]*)", bare):
         for name in sorted(_runtime_names().intersection(word.partition("=")[0] for word in names.split())):
             message = f"the script's own functions have a variable `{name}`, which read-only would break"

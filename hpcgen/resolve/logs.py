@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 
@@ -10,6 +11,7 @@ from hpcgen.model import Plan
 from hpcgen.schedulers.common import file_stem
 
 _TOKEN = re.compile(r"%(?:[0-9]*[A-Za-z]|%)?")
+_SOURCE_SUFFIXES = (".py", ".ipynb", ".sh", ".yaml", ".yml", ".toml", ".c", ".cpp", ".cu", ".f90", ".jl", ".r")
 SUBMIT_MAKES_IT = "`hpcgen submit` makes it; before a pipe, make it yourself."
 
 
@@ -32,6 +34,21 @@ def fixed_folder(pattern: str, name: str) -> str:
     return os.path.dirname(_TOKEN.sub(lambda token: known.get(token[0], "\0"), pattern).partition("\0")[0])
 
 
+def _is_a_source(plan: Plan, path: str) -> bool:
+    """Whether text at its end would spoil the file."""
+    if not os.path.isfile(path):
+        return False
+    if path.lower().endswith(_SOURCE_SUFFIXES):
+        return True
+    if any(os.path.exists(source) and os.path.samefile(path, source) for source in plan.sources):
+        return True
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        start = file.read(4096)
+        # A log may have NUL bytes after a crash, but does not start with them.
+        return start.startswith(b"#!") or b"\0" in start.lstrip(b"\0")[:64]
+    return False
+
+
 def _translate(plan: Plan, key: str, path: str, report: Report) -> str:
     # A raw directive can make an array too.
     in_array = bool(plan.array) or any(re.search(r"(^|\s)(--ar|-a\s*\d)|-J.*\[", line) for line in plan.job.directives)
@@ -47,13 +64,17 @@ def _translate(plan: Plan, key: str, path: str, report: Report) -> str:
         report.error(key, f"the scheduler opens the log, and would not expand `{live[0]}`", remedy)
     elif os.path.isdir(path):
         report.error(key, f"{path} is a folder", f"Write `{path}/` for a log in it.")
+    elif _is_a_source(plan, path.replace("%x", plan.name)):
+        report.error(key, f"the log would be written into {path}, which is a program or an input", "Name another.")
     elif re.search("%%[JI]", path) and "%%" not in translated:
         report.error(key, f"{plan.scheduler.title} cannot write a literal %J or %I", "Choose another name.")
     elif re.search("%[0-9]*[A-Za-wyz]", os.path.dirname(translated).replace("%%", "")):
         message = f"the folder {os.path.dirname(path)} cannot be made before the job has its id, so the log may be lost"
         report.note(key, message, "Keep patterns to the file's name.")
     elif (folder := fixed_folder(translated, plan.name)) and not os.path.isdir(folder):
-        report.note(key, f"the folder {folder} does not exist here, and without it the log is lost", SUBMIT_MAKES_IT)
+        report.note(
+            key, f"the folder {folder} does not exist here, and without it the log may be lost", SUBMIT_MAKES_IT
+        )
     if plan.array and plan.array.size > 1 and path != os.devnull and not re.search(r"%[0-9]*[aIj]", path):
         report.note(key, "every array element writes to this one file", "Add %a to its name.")
     return translated

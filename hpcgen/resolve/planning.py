@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from hpcgen.errors import Report
 from hpcgen.files import STDIN
 from hpcgen.model import Launcher, Plan
-from hpcgen.resolve.checks import check_plan
+from hpcgen.resolve.checks import check_clusters, check_plan
 from hpcgen.resolve.header import note_left_behind, with_header
 from hpcgen.resolve.logs import with_logs
 from hpcgen.resolve.queues import Choice, choose_queue
@@ -31,11 +31,12 @@ def resolve(
     note_left_behind(documents[0], scheduler, report)
     choice = choose_queue(layers, profile, scheduler, report, force)
     findings = choice.fit.report
-    plan = _draft(choice, profile, _default_name(report.file), tuple(arguments))
+    plan = _draft(choice, profile, report.file, tuple(arguments))
     if array := resolve_array(plan, findings, force):
         plan = plan._replace(array=array)
     plan = with_header(with_logs(plan, findings), findings)
     check_header_keeps(plan, findings)
+    check_clusters(plan, findings, force)
     check_plan(plan, {key for layer in layers for key in layer.origins}, findings)
     check_shell(plan, findings, force)
     report.extend(findings.diagnostics)
@@ -49,7 +50,7 @@ def _default_name(file: str) -> str:
     return os.fsencode(os.path.splitext(os.path.basename(file))[0]).decode(errors="replace")
 
 
-def _draft(choice: Choice, profile: Profile, default_name: str, arguments: tuple[str, ...]) -> Plan:
+def _draft(choice: Choice, profile: Profile, file: str, arguments: tuple[str, ...]) -> Plan:
     fit, site = choice.fit, profile.site
     job, shape, scheduler = fit.job, fit.shape, scheduler_named(profile.scheduler)
     several_ranks = shape.ranks_follow_cpus or shape.ranks_per_node * job.nodes > 1
@@ -59,7 +60,7 @@ def _draft(choice: Choice, profile: Profile, default_name: str, arguments: tuple
         scheduler=scheduler,
         launcher=fit.launcher,
         request=shape.request,
-        name=job.name or default_name,
+        name=job.name or _default_name(file),
         queue=choice.names,
         qos=job.qos or (site.queues[fit.queue].qos if fit.queue else None),
         node=site.node_for(fit.rules),
@@ -71,6 +72,7 @@ def _draft(choice: Choice, profile: Profile, default_name: str, arguments: tuple
         bind=_who_binds(job, fit.launcher, several_ranks),
         launches=not job.script or calls_launch(job.script, maybe=fit.launcher.name != "none"),
         arguments=arguments,
+        sources=(file, *(path for path in profile.files if path not in profile.built_in)),
     )
 
 

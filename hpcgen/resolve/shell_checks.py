@@ -9,9 +9,7 @@ from hpcgen.errors import Diagnostic, Origin, Report
 from hpcgen.model import Plan
 from hpcgen.resolve.habits import check_habits
 from hpcgen.resolve.launch_checks import check_launches
-from hpcgen.resolve.shell_text import BEFORE_COMMAND, bash_complaint, other_shell, skeleton
-
-_ENDS_CLEANUP = rf"(?m){BEFORE_COMMAND}(?:trap\s[^\n;]*\s(?:EXIT|exit|0)(?![\w.])|exec[ \t]+(?![0-9&]*[<>]|\{{))"
+from hpcgen.resolve.shell_text import bash_complaint, other_shell
 
 # Each scheduler's variables, and what to use in their place.
 _SCHEDULER_VARIABLE = re.compile(r"\$\{?(SLURMD?_\w+|LS[BF]_\w+|LS_SUBCWD)")
@@ -43,9 +41,6 @@ def check_shell(plan: Plan, report: Report, force: bool) -> None:
     for key, code in keys.items():
         if not (key in ("command", "script") and other_shell(job)):
             _check_syntax(key, code, report, lenient=key == "script" and not job.strict)
-        in_batch_shell = key in ("init", "setup") or (key == "script" and not other_shell(job))
-        if job.cleanup and in_batch_shell:
-            _check_cleanup_runs(key, code, guesses)
     if plan.site.setup:
         site_report = Report(plan.profile.files[0], plan.profile.document.origins)
         _check_syntax("setup", plan.site.setup, site_report, lenient=False)
@@ -71,15 +66,6 @@ def check_shell(plan: Plan, report: Report, force: bool) -> None:
                 overruled if force else found._replace(remedy=f"{found.remedy}\nIf it is as you mean it, use --force.")
             )
         report.extend([found])
-
-
-def _check_cleanup_runs(key: str, code: str, report: Report) -> None:
-    outside_subshells = re.sub(r"\([^()]+\)", "_", skeleton(code))
-    if re.search(_ENDS_CLEANUP, outside_subshells):
-        # With a quote that spans lines, it may be only text.
-        say = report.note if re.search("['\"]", outside_subshells) else report.error
-        remedy = "Move the trap's work to `cleanup`, and run programs without `exec`."
-        say(key, "after an EXIT trap or an `exec` here, `cleanup` would never run", remedy)
 
 
 def _check_variables(plan: Plan, key: str, code: str, report: Report) -> None:

@@ -10,39 +10,17 @@ from typing import Literal, NamedTuple, Protocol
 from hpcgen.errors import refusal
 from hpcgen.model import Plan
 from hpcgen.schedulers import scheduler_named
+from hpcgen.spec.ids import JobId
 from hpcgen.spec.profiles import Profile
 
 State = Literal["pending", "running", "suspended", "done", "failed", "cancelled", "timeout"]
-
-
-class JobId(NamedTuple):
-    """A job, or one element of an array by the scheduler's own index."""
-
-    number: int
-    element: int | None = None
-
-    @staticmethod
-    def parse(text: str) -> JobId:
-        found = re.fullmatch(r"([1-9][0-9]{0,11})(?:_([0-9]{1,9})|\[([0-9]{1,9})\])?", text.strip())
-        if not found:
-            raise refusal(f"`{text}` is not a job id", "Write it like 1234, or 1234_5 for an element of an array.")
-        element = found[2] or found[3]
-        return JobId(int(found[1]), int(element) if element else None)
-
-    def __str__(self) -> str:
-        return str(self.number) if self.element is None else f"{self.number}_{self.element}"
-
-    def covers(self, record: Record) -> bool:
-        """The schedulers answer only for the elements that were asked for, but some several to a record."""
-        number, _, element = record.id.partition("_")
-        return number == str(self.number) and (self.element is None or element[:1] == "[" or record.id == str(self))
 
 
 class Record(NamedTuple):
     """A job, an element of an array, or on Slurm the elements that have not started."""
 
     id: str
-    """Like 1234, 1234_5 or 1234_[6-99]."""
+    """Like 1234, 1234_5, 1234_[6-99] or west:1234."""
     name: str
     state: State
     reason: str = ""
@@ -60,11 +38,23 @@ class Record(NamedTuple):
     def ended(self) -> bool:
         return self.state not in ("pending", "running", "suspended")
 
+    @property
+    def element(self) -> str:
+        """Its index or indices, if it is part of an array."""
+        found = re.search(r"\d_(\d+$|\[.*)", self.id)
+        return found[1] if found else ""
+
+    def belongs_to(self, job: JobId) -> bool:
+        """The schedulers answer only for the elements that were asked for, but some several to a record."""
+        if self.id.removesuffix(f"_{self.element}") != str(job._replace(element=None)):
+            return False
+        return job.element is None or self.element[:1] == "[" or self.id == str(job)
+
 
 class Client(Protocol):
     submitter: str
     accepted: re.Pattern[str]
-    """Matches the submitter's line that has the new job's id, as group 1."""
+    """Matches the submitter's line that has the new job's id, as the groups `number` and perhaps `cluster`."""
     unsure: re.Pattern[str]
     """Matches a failure after which the job may exist all the same."""
     rehearsal: tuple[str, ...]

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from hpcgen import shell
 from hpcgen.errors import BadValue
+from hpcgen.resolve.shell_checks import PORTABLE_VARIABLES
 from hpcgen.scripts.draft import Draft, as_value
 from hpcgen.spec.variables import variable_name
 
@@ -17,6 +19,7 @@ _PREPARES = re.compile(
     r"module (?:--force )?(?:purge|reset)|module use \S+|(?:source|\.) \S*/etc/profile\.d/(?:conda|modules)\.sh\S?"
     r'|eval "\$\(\S*conda shell\.bash hook\)"'
 )
+_SURELY_SET = ("HOME", "USER", "PWD", "PATH", *PORTABLE_VARIABLES.values())
 _MODULE_NAME = re.compile(r"\w[\w./+@-]*")
 
 
@@ -34,6 +37,9 @@ def take_set_up(draft: Draft) -> None:
         new_stage = _STAGE_OF[key.partition(".")[0]]
         if new_stage < stage or new_stage == stage == _STAGE_OF["conda"] or (key in keys and key.startswith("env.")):
             break
+        if key.startswith("env."):
+            assigned = (name.removeprefix("env.") for name in (*keys, key) if name.startswith("env."))
+            value = shell.make_optional(value, unless={*_SURELY_SET, *assigned})
         keys[key] = keys[key] + value if key in keys else value
         stage, draft.start = new_stage, end
         if first is None and key in ("modules", "conda", "venv"):

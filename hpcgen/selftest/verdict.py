@@ -202,7 +202,7 @@ def _one_world(plan: Plan, findings: Findings) -> Outcome:
         detail = f"ranks are in worlds of {' and '.join(sizes)}, not one of {size}"
     remedy = f"Make {_launcher_keys(plan)} match the MPI of {compiled.get('compiler')}."
     if plan.launcher.name == "srun":
-        plugin = plan.site.slurm.mpi_plugin or "the cluster's default"
+        plugin = plan.site.slurm.mpi_plugin or "left to each job"
         remedy = f"Change `slurm.mpi_plugin` (now {plugin}): Open MPI needs pmix; MPICH and Intel MPI, pmi2."
     return Outcome("FAILED", detail, remedy, tuple(findings.complaints.get("compiled", ())[:QUOTED_LINES]))
 

@@ -6,8 +6,9 @@ import time
 from collections.abc import Iterator
 
 from hpcgen.errors import refusal
-from hpcgen.schedulers.client import Client, JobId, Record
+from hpcgen.schedulers.client import Client, Record
 from hpcgen.selftest.findings import Findings, read_findings
+from hpcgen.spec.ids import JobId
 from hpcgen.submit import read_log
 from hpcgen.submit.watching import Poller, pauses
 

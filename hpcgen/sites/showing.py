@@ -8,20 +8,15 @@ from typing import Any
 
 from hpcgen import shell
 from hpcgen.errors import Origin
-from hpcgen.files import PROFILES
 from hpcgen.spec.documents import below
 from hpcgen.spec.profiles import Profile
 from hpcgen.spec.writing import entry, heading
 
 
-def is_built_in(file: str) -> bool:
-    return os.path.realpath(os.path.dirname(file)) == os.path.realpath(PROFILES)
-
-
 def show(profile: Profile) -> str:
     stems = [os.path.basename(file) for file in profile.files]
     labels = {
-        file: f"built-in {stem}" if is_built_in(file) else stem if stems.count(stem) == 1 else file
+        file: f"built-in {stem}" if file in profile.built_in else stem if stems.count(stem) == 1 else file
         for file, stem in zip(profile.files, stems, strict=True)
     }
     origins = {key: origin._replace(file=labels[origin.file]) for key, origin in profile.document.origins.items()}

@@ -15,6 +15,7 @@ import yaml
 
 from hpcgen.errors import Diagnostic, HpcgenError, Origin, refusal
 from hpcgen.files import display_name, read_bytes
+from hpcgen.shell import comment_spans
 
 MAX_DEPTH = 20
 MAX_VALUES = 250_000
@@ -157,6 +158,10 @@ class _Builder:
             self.problem(event, path, "YAML would join these lines into one", f"Write `{key}: |` above them.")
         if key in SHELL_KEYS and not in_env and event.style == ">" and " \\ " in text:
             self.problem(event, path, "`>` joins lines, so a backslash would escape a space", f"Write `{key}: |`.")
+        is_shell = not in_env and (key in SHELL_KEYS or (key.isdigit() and parent.rpartition(".")[2] in SHELL_KEYS))
+        if is_shell and event.style == ">" and (swallowed := self.swallowed_line(event)):
+            message = f"`>` joins lines, so the comment above would swallow `{swallowed[:60]}`"
+            self.problem(event, path, message, "Write `|` in place of `>`, or move the comment above the key.")
         if (key in SHELL_KEYS or in_env) and not event.style and (lost := self.tight_comment(event)):
             message = f"YAML takes `{lost}` and the rest of the line for a comment"
             remedy = "If it is text, quote it for YAML and for the shell. If not, put a space after the `#`."
@@ -175,6 +180,20 @@ class _Builder:
         line = "".join(self.lines[event.end_mark.line : event.end_mark.line + 1])
         found = re.compile(r" +(#[^\s#]\S*)").match(line, event.end_mark.column)
         return found[1] if found and event.value else ""
+
+    def swallowed_line(self, event: Any) -> str:
+        """The first line of a folded value that has become part of a shell comment."""
+        comments, position = iter(comment_spans(event.value)), 0
+        comment = next(comments, None)
+        for line in filter(None, map(str.strip, self.lines[event.start_mark.line + 1 : event.end_mark.line + 1])):
+            if (position := event.value.find(line, position)) < 0:
+                break
+            while comment and comment.stop <= position:
+                comment = next(comments, None)
+            if comment and position in comment and line[0] != "#":
+                return line
+            position += len(line)
+        return ""
 
     def sequence(self, path: str, depth: int) -> list[Any]:
         items: list[Any] = []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field
@@ -31,6 +30,7 @@ from hpcgen.spec.fields import (
     several,
     split_commas,
 )
+from hpcgen.spec.ids import JobId
 from hpcgen.spec.variables import variable_name
 
 SchedulerName = Literal["lsf", "slurm", "local"]
@@ -67,13 +67,13 @@ def _command(value: Any) -> str | tuple[str, ...]:
     return command
 
 
-def _job_id(value: Any) -> str:
-    if not re.fullmatch(r"[1-9][0-9]{0,11}", number := fields.text(value).strip()):
-        raise BadValue(f"`{value}` is not a job id", "Give the number that `hpcgen submit` printed.")
-    return number
+def _job_id(value: Any) -> JobId:
+    if (job := JobId.parse(fields.text(value))).element is not None:
+        raise BadValue(f"`{value}` is one element of an array", f"Wait for all of it, with {job.number}.")
+    return job
 
 
-def _job_ids(value: Any) -> tuple[str, ...]:
+def _job_ids(value: Any) -> tuple[JobId, ...]:
     if isinstance(value, str) and not split_commas(value):  # as from `after=$(hpcgen submit ...)` that has failed
         raise BadValue("there is no job id, so the job would not wait", "Give one, or leave the key out.")
     return several(_job_id, split_commas)(value)
@@ -83,7 +83,7 @@ def _optional_text(value: Any) -> str | None:
     return None if value is None else fields.text(value)
 
 
-JobIds = Annotated[tuple[str, ...], Parsed(_job_ids, one_or_list(SCALAR))]
+JobIds = Annotated[tuple[JobId, ...], Parsed(_job_ids, one_or_list(SCALAR))]
 
 
 class Gpu(Section):
@@ -133,13 +133,17 @@ class After(Section):
     failed: JobIds = Field((), description="Start when these jobs have failed.")
     any: JobIds = Field((), description="Start when these jobs have ended.")
 
+    @property
+    def jobs(self) -> tuple[JobId, ...]:
+        return (*self.ok, *self.failed, *self.any)
+
 
 class Checkpoint(Section):
     signal: Annotated[
         Signal, Parsed(lambda value: _signal(fields.text(value).upper().removeprefix("SIG")), {"type": "string"})
     ] = Field("USR1", description="The signal on which the program saves and exits: USR1, USR2, TERM, INT or HUP.")
     before: Annotated[int, fields.AS_DURATION] = Field(300, description="How long before the time limit. Default: 5m.")
-    requeue: Annotated[int, fields.AS_AMOUNT] = Field(0, description="How many times the job may be requeued.")
+    requeue: Annotated[int, fields.AS_AMOUNT] = Field(0, description="How many times the job may requeue itself.")
 
 
 class JobKeys(Section):
@@ -171,14 +175,17 @@ class JobKeys(Section):
     env: dict[
         Annotated[str, Parsed(variable_name, {"type": "string"})],
         Annotated[str | None, Parsed(_optional_text, {"type": ["string", "number", "boolean", "null"]})],
-    ] = Field(default_factory=dict, description="Variables. $NAME and a leading ~/ expand when the job runs.")
+    ] = Field(
+        default_factory=dict,
+        description="Variables. $NAME, ${NAME:-default} and a leading ~/ expand when the job runs.",
+    )
     workdir: Line = Field(None, description="The folder to run in. Default: where the job was submitted.")
     setup: Shell = Field("", description="Shell that runs once, before the job.")
     command: Annotated[str | tuple[str, ...] | None, Parsed(_command, one_or_list(SCALAR))] = Field(
         None, description="What each rank runs: shell, or a list of arguments."
     )
     script: Shell = Field("", description="Shell that runs once, in which `launch PROGRAM` starts the ranks.")
-    cleanup: Shell = Field("", description="Shell that runs last, however the job ends.")
+    cleanup: Shell = Field("", description="Shell that runs last, however the job ends, if setup has finished.")
     shell: Line = Field(None, description="The shell, like `/bin/bash -l`.")
     strict: Flag = Field(True, description="Stop at the first command that fails.")
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import itertools
 import os
 import re
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,6 +41,10 @@ class Profile(NamedTuple):
     """The merged values as typed, with the file and line that set each."""
     files: tuple[str, ...]
     """This profile's file, then its parents'."""
+    built_in: frozenset[str]
+    """Those of the files that ship with hpcgen."""
+    parents: tuple[str, ...]
+    """What those files give for `extends`."""
     templates: tuple[Path, ...]
     """Template folders, in the same order."""
     defaults: dict[str | None, Document]
@@ -51,28 +57,38 @@ class _File(NamedTuple):
     version: tuple[int, int, int]
 
 
-def search_path() -> tuple[str, ...]:
+class _Folders(NamedTuple):
     """The folders in which names are looked up, first to last."""
+
+    listed: tuple[str, ...]
+    own: tuple[str, ...]
+    installed: tuple[str, ...]
+
+
+def _folders() -> _Folders:
     get = os.environ.get
     return _search_path(get("HPCGEN_PROFILE_PATH", ""), get("HOME"), get("XDG_CONFIG_HOME"), get("XDG_CONFIG_DIRS"))
 
 
 @functools.lru_cache(maxsize=8)
-def _search_path(listed: str, *_read_by_platformdirs: str | None) -> tuple[str, ...]:
+def _search_path(listed: str, *_read_by_platformdirs: str | None) -> _Folders:
     config = platformdirs.PlatformDirs("hpcgen", multipath=True)
-    folders = [config.user_config_dir, *config.site_config_dir.split(os.pathsep)]
-    own = [os.path.expanduser(folder) for folder in listed.split(os.pathsep) if folder]
-    return (*own, "profiles", *(os.path.join(folder, "profiles") for folder in folders), _BUILT_IN)
+    return _Folders(
+        tuple(os.path.expanduser(folder) for folder in listed.split(os.pathsep) if folder),
+        ("profiles", os.path.join(config.user_config_dir, "profiles")),
+        (*(os.path.join(folder, "profiles") for folder in config.site_config_dir.split(os.pathsep)), _BUILT_IN),
+    )
 
 
 def available_profiles() -> dict[str, str]:
     """Each name on the search path, with the file that it stands for."""
-    found: dict[str, str] = {}
-    for folder in search_path():
-        for suffix in _SUFFIXES:
-            for path in Path(folder).glob(f"[!.]*{suffix}"):
-                found.setdefault(path.stem, str(path))
-    return dict(sorted(found.items()))
+    folders = map(Path, itertools.chain(*_folders()))
+    names = {path.stem for folder in folders for suffix in _SUFFIXES for path in folder.glob(f"[!.]*{suffix}")}
+    return {name: file.path for name in sorted(names) if (file := next(_candidates(name, ""), None))}
+
+
+def is_built_in(file: str) -> bool:
+    return os.path.realpath(os.path.dirname(file)) == os.path.realpath(PROFILES)
 
 
 def is_path(reference: str) -> bool:
@@ -81,14 +97,33 @@ def is_path(reference: str) -> bool:
 
 def _candidates(reference: str, beside: str) -> Iterator[_File]:
     if is_path(reference):
-        paths = [os.path.join(beside, os.path.expanduser(reference))]
-    else:
-        # A profile that was given by path finds a parent in its own folder too.
-        folders = (*search_path(), beside) if beside else search_path()
-        paths = [f"{folder}/{reference}{suffix}" for folder in folders for suffix in _SUFFIXES]
-    for path in paths:
-        if os.access(path, os.F_OK) and not stat.S_ISDIR((info := os.stat(path)).st_mode):
+        yield from _existing([os.path.join(beside, os.path.expanduser(reference))])
+        return
+    folders = _folders()
+    if listed := list(_named(reference, folders.listed)):
+        # A site's module sets the list. A file of the user's that extends its own name is meant to go on top of it.
+        yield from (file for file in _named(reference, folders.own) if _extends(file, reference))
+    yield from listed
+    # A profile that was given by path finds a parent in its own folder too.
+    yield from _named(reference, (*folders.own, *folders.installed, *filter(None, [beside])))
+
+
+def _named(name: str, folders: Iterable[str]) -> Iterator[_File]:
+    return _existing(f"{folder}/{name}{suffix}" for folder in folders for suffix in _SUFFIXES)
+
+
+def _existing(paths: Iterable[str]) -> Iterator[_File]:
+    """A broken link counts, so that reading it says what is wrong."""
+    for path in filter(os.path.lexists, paths):
+        info = os.stat(path, follow_symlinks=os.path.exists(path))
+        if not stat.S_ISDIR(info.st_mode):
             yield _File(path, (info.st_dev, info.st_ino), (info.st_mtime_ns, info.st_ctime_ns, info.st_size))
+
+
+def _extends(file: _File, name: str) -> bool:
+    with contextlib.suppress(HpcgenError):
+        return _read(file).data.get("extends") == name
+    return True  # so that its fault is told
 
 
 @functools.lru_cache(maxsize=256)
@@ -97,24 +132,42 @@ def _read(file: _File) -> Document:
 
 
 def choose_profile(option: str | None, job: Document, report: Report) -> Profile:
-    """The profile named by the option, the job or the environment; else `default`; else this machine's scheduler."""
+    """The profile that was named; else this machine's scheduler's."""
+    if profile := named_profile(option, job, report):
+        return profile
+    found = scheduler_here()
+    name, reason = found or "lsf", f"{_SUBMITTERS[found] if found else 'no scheduler'} is here"
+    remedy = "Choose one with `--profile`, `profile:` or HPCGEN_PROFILE."
+    report.extend([Diagnostic(f"no profile was named and {reason}, so this is for `{name}`", remedy, severity="note")])
+    return _note_unused(load_profile(name), [name], report)
+
+
+def named_profile(option: str | None, job: Document, report: Report) -> Profile | None:
+    """The profile named by the option, the job or the environment; else `default`, if there is one."""
     if option:
-        return load_profile(option, Origin("--profile"))
+        return _note_unused(load_profile(option, Origin("--profile")), [option], report)
     if (named := job.data.get("profile")) is not None:
         origin = job.origins.get("profile")
         if not isinstance(named, str):
             raise HpcgenError(Diagnostic("this should be a profile's name or path", "", origin, "profile"))
         beside = os.path.dirname(origin.file) if origin and is_path(named) else ""
-        return load_profile(named, origin, beside)
-    if named := os.environ.get("HPCGEN_PROFILE"):
-        return load_profile(named, Origin("HPCGEN_PROFILE"))
+        return _note_unused(load_profile(named, origin, beside), [named], report)
+    if named := os.environ.get("HPCGEN_PROFILE"):  # which a site's module may have set
+        return _note_unused(load_profile(named, Origin("HPCGEN_PROFILE")), [named, "default"], report)
     if next(_candidates("default", ""), None):
-        return load_profile("default")
-    found = scheduler_here()
-    name, reason = found or "lsf", f"{_SUBMITTERS[found] if found else 'no scheduler'} is here"
-    remedy = "Choose one with `--profile`, `profile:` or HPCGEN_PROFILE."
-    report.extend([Diagnostic(f"no profile was named and {reason}, so this is for `{name}`", remedy, severity="note")])
-    return load_profile(name)
+        return _note_unused(load_profile("default"), ["default"], report)
+    return None
+
+
+def _note_unused(profile: Profile, references: list[str], report: Report) -> Profile:
+    """Tells of each file of the user's that has the name of the profile or of a parent, and yet is no part of it."""
+    for name in dict.fromkeys([*references, *profile.parents]):
+        for file in () if is_path(name) else _named(name, _folders().own):
+            if all(file.identity != used.identity for used in _existing(profile.files)):
+                remedy = f"Name its path with -p, or make it {profile.name}.yaml with `extends: {profile.name}`."
+                message = f"this profile is not used, since {profile.files[0]} comes first"
+                report.extend([Diagnostic(message, remedy, Origin(file.path), severity="note")])
+    return profile
 
 
 def scheduler_here() -> str | None:
@@ -201,7 +254,9 @@ def _assemble(documents: list[Document]) -> Profile:
     if report.failed or not site or not scheduler:
         raise HpcgenError(*report.in_order())
     paths = tuple(source.file for source in documents)
-    return Profile(Path(paths[0]).stem, site, scheduler, document, paths, templates, defaults)
+    parents = tuple(source.data["extends"] for source in documents[:-1])
+    built_in = frozenset(filter(is_built_in, paths))
+    return Profile(Path(paths[0]).stem, site, scheduler, document, paths, built_in, parents, templates, defaults)
 
 
 def _as_layer(document: Document, *, inherited: bool) -> Document:

@@ -163,7 +163,7 @@ class SlurmSettings(HeaderRules):
     gpu_request: Annotated[GpuRequest, choice(GpuRequest)] = Field(
         "gres", description="How GPUs are asked for. step: on srun, not in the header."
     )
-    mpi_plugin: Line = Field(None, description="srun's --mpi value. Default: the cluster's.")
+    mpi_plugin: Line = Field(None, description="srun's --mpi value. Default: the one that suits the job's MPI.")
 
 
 class Submit(Section):

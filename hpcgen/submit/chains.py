@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import signal
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from hpcgen.errors import Diagnostic, HpcgenError, Origin, Report
 from hpcgen.model import Plan
 from hpcgen.pipeline import plan_job
+from hpcgen.resolve.header import with_header
 from hpcgen.resolve.logs import SUBMIT_MAKES_IT
-from hpcgen.schedulers.client import JobId, client_for
+from hpcgen.schedulers.client import client_for
 from hpcgen.spec.documents import Document, from_mapping, read_document
+from hpcgen.spec.ids import JobId
+from hpcgen.submit.interruption import deferred_signals
 from hpcgen.submit.sending import Submitted, make_log_folders, submit
 from hpcgen.templating import write_script
 
 # Stands for the id that the job before does not have yet.
-_SOME_ID = "999999999999"
+_SOME_NUMBER = 999_999_999_999
 
 
 class Entry(NamedTuple):
@@ -48,55 +52,65 @@ class Batch:
                 findings.extend(error.diagnostics)
         if len({entry.plan.scheduler.name for entry in self.entries}) > 1:
             findings.error("", "these jobs are for different schedulers", "Name one profile with -p.")
+        clusters = [entry.plan.scheduler.cluster(entry.plan) or "" for entry in self.entries]
+        if chain and not force and clusters[1:] and (len(set(clusters)) > 1 or "," in clusters[0]):
+            remedy = "Send all to one cluster. In a federation, use --force."
+            findings.error("", "these jobs may go to different clusters, where one cannot wait for another", remedy)
         findings.raise_errors()
         self.notes = findings.in_order()
         self.client = client_for(self.entries[0].plan.profile)
 
     def _add(self, document: Document, *, follows: bool) -> list[Diagnostic]:
         plan, notes = plan_job(document, self._profile, self._settings, self._arguments, force=self._force)
-        entry, report = Entry(document, plan, write_script(plan)), Report(document.file, document.origins)
+        report, client = Report(document.file, document.origins), client_for(plan.profile)
         report.extend(note for note in notes if note.remedy != SUBMIT_MAKES_IT)
+        for name, option in client.overridden(plan).items():
+            report.note("", f"{name} is set here, and {client.submitter} prefers it to the job's {option}", "Unset it.")
+        if not self._force and plan.job.after.jobs:
+            plan = _with_awaited_jobs(plan, report)
+        entry = Entry(document, plan, write_script(plan))
         try:
             if follows:
-                self._after(entry, _SOME_ID)
+                self._after(entry, _SOME_NUMBER)
         except HpcgenError:
             message = "a raw directive or `omit` takes the place of the chain's dependency"
             report.error("", message, "Use `after` for the other jobs that this one waits for.")
-        client = client_for(plan.profile)
-        for name, option in client.overridden(plan).items():
-            report.note("", f"{name} is set here, and {client.submitter} prefers it to the job's {option}", "Unset it.")
-        after = plan.job.after
-        if not self._force and (awaited := [JobId(int(id)) for id in (*after.ok, *after.failed, *after.any)]):
-            # Slurm would start the job at once, whatever became of the other.
-            known = client.records(awaited)
-            for job in awaited:
-                if not any(map(job.covers, known)):
-                    report.error("after", f"the scheduler knows no job {job}", "If it ended long ago, remove it here.")
         self.entries.append(entry)
         return report.diagnostics
 
-    def _after(self, entry: Entry, previous: str) -> Plan:
-        after = entry.plan.job.after
-        link = from_mapping({"after": {"ok": [*after.ok, previous], "failed": after.failed, "any": after.any}})
-        layers = [*self._settings, link]
-        return plan_job(entry.document, self._profile, layers, self._arguments, force=self._force).plan
+    def _after(self, entry: Entry, previous: int) -> Plan:
+        after = {key: list(map(str, jobs)) for key, jobs in entry.plan.job.after}
+        layers = [*self._settings, from_mapping({"after": after | {"ok": [*after["ok"], previous]}})]
+        plan = plan_job(entry.document, self._profile, layers, self._arguments, force=self._force).plan
+        return with_header(plan._replace(single_jobs=entry.plan.single_jobs), Report())
 
-    def submit(self) -> list[Submitted]:
-        """If a submission fails, the error says which jobs exist."""
+    def submit(
+        self, on_progress: Callable[[Diagnostic], object], on_success: Callable[[Sequence[JobId]], object]
+    ) -> list[Submitted]:
+        """However it ends, the jobs that exist have been named: to a callback, or in the error."""
         for entry in self.entries:
             make_log_folders(entry.plan)
         done: list[Submitted] = []
-        for entry in self.entries:
+        with deferred_signals() as signals:
             try:
-                linked = self._chain and done
-                done.append(
-                    submit(self._after(entry, str(done[-1].id))) if linked else submit(entry.plan, entry.script)
+                for entry in self.entries:
+                    origin, linked = Origin(entry.document.file), self._chain and done
+                    done.append(
+                        submit(self._after(entry, done[-1].id.number)) if linked else submit(entry.plan, entry.script)
+                    )
+                    if signals:
+                        raise KeyboardInterrupt
+                    if len(self.entries) > 1:  # SIGKILL would leave no other chance
+                        on_progress(Diagnostic(f"submitted as job {done[-1].id}", origin=origin, severity="note"))
+                on_success([sent.id for sent in done])
+            except (HpcgenError, KeyboardInterrupt, OSError) as error:
+                found = (
+                    error.diagnostics if isinstance(error, HpcgenError) else [Diagnostic(str(error) or "interrupted")]
                 )
-            except (HpcgenError, KeyboardInterrupt) as error:
-                origin = Origin(entry.document.file)
-                found = error.diagnostics if isinstance(error, HpcgenError) else [Diagnostic("interrupted")]
                 reasons = [reason._replace(origin=reason.origin or origin) for reason in found]
                 raise HpcgenError(*reasons, *self._what_exists([sent.id for sent in done])) from None
+        if signals:
+            signal.raise_signal(signals[0])
         return done
 
     def _what_exists(self, ids: Sequence[JobId]) -> list[Diagnostic]:
@@ -104,6 +118,18 @@ class Batch:
             return []
         named = ", ".join(f"{id} ({entry.document.file})" for id, entry in zip(ids, self.entries, strict=False))
         remedy = f"`hpcgen cancel {' '.join(map(str, ids))}` ends them."
-        if self._chain:
+        if self._chain and len(ids) < len(self.entries):
             remedy += f" To go on instead, submit the next file with `--set after={ids[-1]}`."
         return [Diagnostic(f"these jobs exist: {named}", remedy, severity="note")]
+
+
+def _with_awaited_jobs(plan: Plan, report: Report) -> Plan:
+    """Asks the scheduler about the jobs in `after`. For one that it does not know, Slurm would not wait."""
+    awaited = [job._replace(cluster=job.cluster or plan.scheduler.cluster(plan)) for job in plan.job.after.jobs]
+    known, single = client_for(plan.profile).records(awaited), set()
+    for job in awaited:
+        if not (records := [record for record in known if record.belongs_to(job)]):
+            report.error("after", f"the scheduler knows no job {job}", "If it ended long ago, remove it here.")
+        elif not records[0].element:
+            single.add(job.number)
+    return with_header(plan._replace(single_jobs=frozenset(single)), Report())

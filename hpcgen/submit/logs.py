@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
 from hpcgen.errors import HpcgenError, refusal
-from hpcgen.schedulers.client import Client, JobId, Record
+from hpcgen.schedulers.client import Client, Record
+from hpcgen.spec.ids import JobId
 from hpcgen.submit.watching import Poller, pauses
 
 _BLOCK = 1 << 20

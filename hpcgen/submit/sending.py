@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from hpcgen import shell
 from hpcgen.errors import Diagnostic, HpcgenError, Origin, refusal
-from hpcgen.files import write_whole
 from hpcgen.model import Plan, Role
 from hpcgen.resolve.logs import fixed_folder
-from hpcgen.schedulers.client import JobId, client_for
+from hpcgen.results import OWNER, create, write_whole
+from hpcgen.schedulers.client import client_for
 from hpcgen.schedulers.commands import Answer, ask
 from hpcgen.schedulers.common import file_stem
+from hpcgen.spec.ids import JobId
 from hpcgen.templating import write_script
 
 SUBMIT_SECONDS = 300
@@ -43,7 +44,8 @@ def submit(plan: Plan, script: str | None = None) -> Submitted:
     if not os.access(folder, os.W_OK):
         remedy = "Submit from a folder that you can write to, or set `output`."
         raise refusal("the log and the script's copy cannot be written here", remedy, Origin(str(folder.absolute())))
-    write_whole(draft, script, executable=True)
+    # Whatever its files allow, the script may hold a secret from the command line.
+    write_whole(draft, script, allowed=OWNER, executable=True)
     try:
         answer = ask([*_command(plan), *[named] * as_file], text="" if as_file else script, seconds=SUBMIT_SECONDS)
     except HpcgenError:
@@ -56,15 +58,15 @@ def submit(plan: Plan, script: str | None = None) -> Submitted:
             draft.unlink()
             raise refusal(f"{answer.program} refused the job:", answer.words)
         raise _unknown_outcome(answer)
-    kept = folder / f"{stem}-{found[1]}.sh"
+    job = JobId(int(found["number"]), cluster=found.groupdict().get("cluster"))
+    kept = folder / f"{stem}-{job.number}.sh"
     try:
-        if runs_draft:
-            write_whole(kept, script, executable=True)
-        else:
-            draft.replace(kept)
-    except (OSError, HpcgenError):  # the job exists, so its id must get out
+        create(kept, script, OWNER)
+        if not runs_draft:
+            draft.unlink()
+    except OSError:  # the name may be taken; the job exists, so its id must get out
         kept = draft
-    return Submitted(JobId(int(found[1])), kept, answer._replace(stdout=answer.stdout.replace(found[0], "")).words)
+    return Submitted(job, kept, answer._replace(stdout=answer.stdout.replace(found[0], "")).words)
 
 
 def _unknown_outcome(answer: Answer) -> HpcgenError:

@@ -8,7 +8,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from hpcgen.errors import HpcgenError, refusal
-from hpcgen.schedulers.client import Client, JobId, Record
+from hpcgen.schedulers.client import Client, Record
+from hpcgen.spec.ids import JobId
 
 FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 30
@@ -28,7 +29,7 @@ def pauses() -> Iterator[float]:
 def look_up(client: Client, jobs: Sequence[JobId]) -> dict[JobId, list[Record]]:
     """Each job's records, from the scheduler or else from accounting. A job that neither knows has none."""
     current = in_order(client.records(jobs))
-    return {job: list(filter(job.covers, current)) or in_order(client.history(job)) for job in jobs}
+    return {job: [found for found in current if found.belongs_to(job)] or in_order(client.history(job)) for job in jobs}
 
 
 def in_order(records: Iterable[Record]) -> list[Record]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 
 from hpcgen.model import Code, Plan
+from hpcgen.results import seal
 from hpcgen.shell import INDENT
-from hpcgen.templating import job_lines, layout, runtime
+from hpcgen.templating import ending, job_lines, layout, runtime
 from hpcgen.templating.entry import entry
 from hpcgen.templating.reuse import Likeness
 from hpcgen.templating.stages import stage_functions
@@ -22,16 +23,19 @@ def write_script(plan: Plan) -> str:
     else:
         # A container's stages name the job's variables.
         stages = _stages(plan) if plan.job.container.image else _shared_stages(Likeness(plan))
+    stages = Code.join(_definitions(ending.functions(plan, launches=bool(stages.lines))), stages)
     parts = sum([code.parts for code in (*sections.values(), stages)], start.parts)
     text = {name: _indented(code) for name, code in sections.items()}
     text["runtime"] = "".join([*stages.lines, runtime.library(parts)])
     text["entry"] = "\n".join([*start.lines, ""])
-    return layout.fill(plan, text)
+    return seal(layout.fill(plan, text))
 
 
 def _stages(plan: Plan) -> Code:
-    """The definitions of the stages' functions."""
-    functions = stage_functions(plan)
+    return _definitions(stage_functions(plan))
+
+
+def _definitions(functions: dict[str, Code]) -> Code:
     definitions = (f"{name}() {{\n{_indented(body)}}}\n\n" for name, body in functions.items())
     return Code(tuple(definitions), Code.join(*functions.values()).parts)
 

@@ -5,14 +5,15 @@ from __future__ import annotations
 from hpcgen import shell
 from hpcgen.model import Code, Plan
 from hpcgen.templating import cpus, mps, runtime
-from hpcgen.templating.job_lines import has_cleanup, runs_in_place
+from hpcgen.templating.job_lines import runs_in_place
+from hpcgen.templating.stages import chooses_hosts
 from hpcgen.units import format_ids
 
 
 def entry(plan: Plan) -> Code:
     arguments = shell.statement(["(($#)) || set --", *map(shell.quote, plan.arguments)]) if plan.arguments else None
     # A job that is submitted from another job would inherit these.
-    stale = "HPCGEN_{INDEX,RESTART,GPU,{,LOCAL_}{RANK,SIZE}}"
+    stale = "HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}}"
     return Code.join(
         Code(("read -r HOSTNAME </proc/sys/kernel/hostname # not the submitter's",), ("log",)),
         f"unset {stale}{' MASTER_{ADDR,PORT}' * plan.launcher.meets_at_port} # a job may inherit another's",
@@ -20,8 +21,9 @@ def entry(plan: Plan) -> Code:
         plan.scheduler.prologue(plan),
         _exports(plan),
         cpus.in_job(plan),
+        Code(("hpcgen_open_scratch", "hpcgen_ledger=$hpcgen_scratch"), ("scratch",)) if chooses_hosts(plan) else None,
         arguments,
-        'hpcgen_arguments=("$@")' if has_cleanup(plan) or plan.job.container.setup else None,
+        'hpcgen_arguments=("$@")' if plan.job.container.setup else None,
         _call(plan),
     )
 
@@ -45,6 +47,8 @@ def _settings(plan: Plan) -> Code:
             lines.append(f"hpcgen_site_reserved_cpus={format_ids(node.reserved_cpus)}")
     if job.checkpoint:
         lines.append(f"hpcgen_signal={job.checkpoint.signal}")
+    if job.container.image:
+        lines.append("hpcgen_in_image=1")
     if job.timeouts.patch_torch and plan.launches:
         lines.append(f"hpcgen_sitecustomize={shell.quote_lines(runtime.source('sitecustomize.py').rstrip())}")
     return Code.join(*lines, mps.settings(plan))
@@ -70,7 +74,4 @@ def _call(plan: Plan) -> Code:
     if job.sweep and job.pack > 1:
         return Code((f'hpcgen_run_pack {job.pack} {job.sweep.size} "$@"',), ("pack",))
     combination = "hpcgen_combination=$HPCGEN_INDEX" if job.sweep else None
-    if not job.checkpoint:
-        return Code.join(combination, 'hpcgen_job "$@"')
-    call = f'hpcgen_supervise {plan.scheduler.warning_signal(job)} {job.checkpoint.requeue} "$@"'
-    return Code.join(combination, Code((call,), ("supervise", "wait_for", "processes")))
+    return Code.join(combination, 'hpcgen_run "$@"')

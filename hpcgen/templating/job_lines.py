@@ -7,16 +7,16 @@ import re
 
 from hpcgen import shell
 from hpcgen.model import Code, Plan
-from hpcgen.resolve.shell_text import bash_complaint, other_shell
+from hpcgen.resolve.shell_text import bash_complaint, other_shell, skeleton
 from hpcgen.schedulers.common import find_gpus
-from hpcgen.templating import mps
+from hpcgen.templating import ending, mps
 from hpcgen.templating.cpus import fits_to_cpus
 from hpcgen.units import divide_up
 
 _STRICT = "set -eo pipefail"
+_ON_ERROR = "trap 'hpcgen_stop $? $LINENO' ERR"
 # Bash parses a function whole before it runs any of it.
 _CHANGES_PARSING = re.compile(r"\b(?:shopt|alias)\b")
-_ALWAYS_SET = ("HPCGEN_JOB_ID", "HPCGEN_JOB_NAME", "HPCGEN_SUBMIT_DIR", "HPCGEN_NODES", "HPCGEN_CPUS_PER_TASK")
 _STOPS_WITH_E = ("sh", "dash", "ksh", "zsh", "csh", "tcsh")
 
 
@@ -29,11 +29,6 @@ def runs_in_place(plan: Plan) -> bool:
     return plan.launcher.name == "none" and not wrapped
 
 
-def has_cleanup(plan: Plan) -> bool:
-    """A site's template may add to the block."""
-    return bool(plan.job.cleanup.strip() or plan.profile.templates)
-
-
 def sections(plan: Plan) -> dict[str, Code]:
     job = plan.job
     return {
@@ -44,10 +39,18 @@ def sections(plan: Plan) -> dict[str, Code]:
         "setup": _exporting(job.setup),
         "ready": _ready(plan),
         "job": _script(plan) if job.script else _command(plan),
-        "closing": Code.join("hpcgen_leave $?" if has_cleanup(plan) else None),
-        "cleanup_opening": Code.join((_STRICT if job.strict else "set +e") if has_cleanup(plan) else None),
-        "cleanup": Code.join(_user_code(job.cleanup)),
+        "closing": ending.closing(plan),
+        **_cleanups(plan),
     }
+
+
+def _cleanups(plan: Plan) -> dict[str, Code]:
+    """Where a site adds to the block, the job's lines stand apart, so that neither failure skips the other's."""
+    code = plan.job.cleanup
+    own = Code.join(_user_code(code), None if skeleton(code).strip() else ":")
+    if ending.site_extends(plan, "cleanup"):
+        return {"cleanup": Code(('hpcgen_run_own_cleanup "$@"',)), "own_cleanup": own}
+    return {"cleanup": own if code.strip() else Code(), "own_cleanup": Code()}
 
 
 def _user_code(code: str, *, more_follows: bool = False) -> str:
@@ -70,12 +73,12 @@ def _exporting(code: str) -> Code:
 
 def _opening(plan: Plan) -> Code:
     job = plan.job
-    lines = [_STRICT, "trap 'hpcgen_stop $? $LINENO' ERR"] if job.strict else []
+    lines = [_STRICT, _ON_ERROR] if job.strict else []
     lines += _to_submission_folder(plan)
     for axis in job.sweep.axes if job.sweep else ():
         lines.append(shell.statement([f"hpcgen_pick {axis.name} {axis.stride}", *map(shell.quote, axis.values)]))
     parts = ("stop", "leave") * job.strict + ("sweep",) * bool(job.sweep)
-    return Code.join(Code(tuple(lines), parts), None if job.workdir else _exit_trap(plan))
+    return Code(tuple(lines), parts)
 
 
 def _to_submission_folder(plan: Plan) -> list[str]:
@@ -83,14 +86,6 @@ def _to_submission_folder(plan: Plan) -> list[str]:
     if "workdir" in plan.raw_roles or (plan.job.workdir or "").startswith(("/", "~", "$")):
         return []
     return ['cd "$HPCGEN_SUBMIT_DIR" || hpcgen_die "cannot enter the folder where the job was submitted"']
-
-
-def _exit_trap(plan: Plan) -> Code:
-    """It is set in the working folder, since a cleanup that ran elsewhere could delete the wrong files."""
-    steps = ["hpcgen_finish"] * has_cleanup(plan) + ["hpcgen_stop_mps"] * mps.is_ours(plan)
-    if not steps:
-        return Code()
-    return Code((f"trap {shell.quote('; '.join(steps))} EXIT",), ("finish", "leave") * has_cleanup(plan))
 
 
 def _environment(plan: Plan) -> Code:
@@ -102,17 +97,12 @@ def _environment(plan: Plan) -> Code:
         pieces.append(Code((shell.statement(["hpcgen_load", *map(shell.quote, job.modules)]),), ("modules",)))
     for tool, name in (("conda", job.conda), ("venv", job.venv)):
         if name:
-            pieces += [_expect(name), Code((f"hpcgen_activate_{tool} {shell.quote_expanding(name)}",), (tool,))]
+            pieces.append(Code((f"hpcgen_activate_{tool} {shell.quote_expanding(name)}",), (tool,)))
     pieces += [f"export {setting}" for setting in _settings(plan)]
     if job.sweep:
         pieces.append('export "${hpcgen_picked[@]}" # the sweep\'s values stand, whatever was set above')
-    known: set[str] = set()
     for name, value in job.env.items():
-        if value is None:
-            pieces.append(f"unset {name}")
-        else:
-            pieces += [_expect(value, known=known), f"export {name}={shell.quote_expanding(value)}"]
-            known.add(name)
+        pieces.append(f"unset {name}" if value is None else f"export {name}={shell.quote_expanding(value, name)}")
     return Code.join(*pieces)
 
 
@@ -133,29 +123,19 @@ def _settings(plan: Plan) -> list[str]:
     return settings
 
 
-def _expect(*texts: str, known: frozenset[str] | set[str] = frozenset()) -> Code:
-    """Warns of each variable in the texts that turns out to be unset."""
-    if "$" not in "".join(texts):
-        return Code()
-    names = dict.fromkeys(name for text in texts for name in shell.references(text))
-    unknown = [name for name in names if name not in known and name not in _ALWAYS_SET]
-    return Code((shell.statement(["hpcgen_expect", *unknown]),), ("expect",)) if unknown else Code()
-
-
 def _workdir(plan: Plan) -> Code:
     if not (folder := plan.job.workdir):
         return Code()
     word = shell.quote_expanding("./-" if folder == "-" else folder)
-    return Code.join(_expect(folder), Code((f"hpcgen_cd {word}",), ("workdir",)), _exit_trap(plan))
+    return Code((f"hpcgen_cd {word}",), ("workdir",))
 
 
 def _ready(plan: Plan) -> Code:
-    job, container = plan.job, plan.job.container
-    paths = (container.image, *container.mounts, *container.args) if container.image else ()
     in_place = runs_in_place(plan) and plan.request.gpus_per_node and plan.scheduler.starts_on_node(plan.site)
     return Code.join(
-        Code(("local hpcgen_set_up=1", "hpcgen_job_folder=$PWD")) if has_cleanup(plan) else None,
-        _expect(*job.launcher_args, *paths),
+        ending.after_setup(
+            plan, "the script" if plan.job.script else "rank 0" if runs_in_place(plan) else "the launch"
+        ),
         find_gpus(plan) if in_place else None,
         Code(("hpcgen_start_mps",), ("mps",)) if mps.is_ours(plan) else None,
     )
@@ -187,16 +167,36 @@ def _command(plan: Plan) -> Code:
         words = [*start, shell.quote_lines(command), *name, '"$@"']
     if not runs_in_place(plan):
         guard = ["hpcgen_unless_warned"] if plan.job.checkpoint else []
+        if isinstance(command, str) and not interpreter and _shapes_the_shell(plan):
+            return _launch_shell(
+                plan, shell.statement([*guard, "hpcgen_launch_shell", shell.quote_lines(command), '"$@"'])
+            )
         return Code((shell.statement([*guard, "hpcgen_launch", *words]),))
     gpus = plan.request.gpus_per_node
     if isinstance(command, tuple) or interpreter:
         run = f"({shell.statement(['exec --', *words])})"
-    elif has_cleanup(plan):  # an `exec` or a trap in the command must not cost the job its cleanup
+    elif ending.site_extends(plan, "job"):  # an `exec` or an `exit` in the command must not skip the site's lines
         run = f"(\n{shell.INDENT}{_user_code(command)}\n{shell.INDENT})"
     else:
         run = _user_code(command)
     return Code.join(
         f"export HPCGEN_RANK=0 HPCGEN_SIZE=1 HPCGEN_LOCAL_RANK=0 HPCGEN_LOCAL_SIZE=1{' HPCGEN_GPU=0' * bool(gpus)}",
-        Code((f"hpcgen_announce {shell.quote_expanding(f'${plan.gpu_variable}') if gpus else 'none'}",), ("announce",)),
+        Code((f'hpcgen_announce "${plan.gpu_variable}"' if gpus else "hpcgen_announce none",), ("announce",)),
         run,
     )
+
+
+def _shapes_the_shell(plan: Plan) -> bool:
+    """Whether anything before the command can have set options, arrays or traps."""
+    job, site = plan.job, plan.site
+    own = job.init or job.setup or job.shell or job.modules or job.conda or job.venv
+    return bool(own or site.setup or site.login_shell or plan.profile.templates)
+
+
+def _launch_shell(plan: Plan, call: str) -> Code:
+    """Traps on EXIT and on kill signals stay in the batch shell, where they run once, as without a launcher."""
+    traps = Code.join(
+        "hpcgen_traps=$(trap -p ERR DEBUG USR1 URG ALRM XCPU PIPE) hpcgen_kill_traps=$(trap -p HUP INT QUIT TERM USR2)",
+        _ON_ERROR if plan.job.strict else "trap - ERR",
+    )
+    return Code.join(traps if ending.may_set_traps(plan) else None, Code((call,), ("state", "share_shell")))

@@ -21,6 +21,7 @@ from hpcgen.templating.layout import OPTIONS, SCRIPT
 
 BLOCKS = ("header", "site_setup", "environment", "setup", "job", "cleanup", "runtime")
 
+_MAX_PARENTS = 100
 _EXTENDS = f'{{% extends "{SCRIPT}" %}}'
 
 
@@ -63,6 +64,22 @@ def fill_site_template(plan: Plan, text: dict[str, str]) -> str:
     return script
 
 
+def extends_block(plan: Plan, block: str) -> bool:
+    """Whether any of the site's templates may add to the block."""
+    environment, parent, child = _environment(plan.profile.templates), SCRIPT, ""
+    try:
+        for _ in range(_MAX_PARENTS):
+            child = environment.join_path(parent, child)
+            if child.startswith(f"{len(environment.folders) - 1}:"):
+                return False
+            if block in environment.get_template(child).blocks:
+                return True
+            parent = environment.parents[child]
+    except (jinja2.TemplateError, KeyError):  # a fault, which filling reports, or a parent that is worked out
+        pass
+    return True
+
+
 def _check_header(plan: Plan, script: str) -> None:
     """Slurm ignores every directive after the first command, and says nothing."""
     lines = script.partition("\nhpcgen_job() {")[0].splitlines()
@@ -85,6 +102,8 @@ class _Chain(SandboxedEnvironment):
         self.folders = [*dict.fromkeys(folders), TEMPLATES]
         self.files: set[str] = set()
         """The site's own, among those read so far."""
+        self.parents: dict[str, str] = {}
+        """What each of those extends."""
 
     def join_path(self, template: str, parent: str) -> str:
         """Templates are known as LEVEL:NAME."""
@@ -110,6 +129,8 @@ class _Chain(SandboxedEnvironment):
         except UnicodeDecodeError:
             raise refusal("this is not UTF-8 text", "Save the file as UTF-8.", Origin(str(path))) from None
         tree = self.parse(source, name, str(path))
+        if (extends := tree.find(nodes.Extends)) and isinstance(extends.template, nodes.Const):
+            self.parents[name] = extends.template.value
         if path.parent != TEMPLATES:
             self.files.add(str(path))
             if template == SCRIPT:

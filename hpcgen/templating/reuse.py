@@ -12,7 +12,9 @@ from hpcgen.spec.job import Job
 _JOB_WITHOUT: dict[str, Any] = dict.fromkeys(
     ("name", "command", "init", "setup", "cleanup", "workdir", "output", "error", "array", "sweep")
 )
-_PLAN_WITHOUT: dict[str, Any] = dict.fromkeys(("name", "arguments", "array", "output", "error", "directives", "header"))
+_PLAN_WITHOUT: dict[str, Any] = dict.fromkeys(
+    ("name", "arguments", "array", "output", "error", "header", "sources")
+) | {"directives": ()}
 
 _job_values = operator.itemgetter(*Job.model_fields.keys() - _JOB_WITHOUT)
 _plan_values = operator.attrgetter(*set(Plan._fields) - {"job", "profile", *_PLAN_WITHOUT})

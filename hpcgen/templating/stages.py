@@ -17,13 +17,24 @@ _HOST = Enclosure("rank")
 
 def stage_functions(plan: Plan) -> dict[str, Code]:
     """Each function's body, by its name."""
-    functions = {"launch": _launch(plan)} if plan.job.script else {}
-    return functions | _Stages(plan).functions() | mps.functions(plan)
+    return (_launch(plan) if plan.job.script else {}) | _Stages(plan).functions() | mps.functions(plan)
 
 
-def _launch(plan: Plan) -> Code:
-    guard = "hpcgen_unless_warned " if plan.job.checkpoint else ""
-    return Code((f'{guard}hpcgen_launch_some "$@" || return',), ("script",))
+def chooses_hosts(plan: Plan) -> bool:
+    """Whether a launch may take some of the job's hosts. jsrun keeps track of them itself."""
+    return bool(plan.job.script and plan.launches and plan.request.nodes > 1 and plan.launcher.name != "jsrun")
+
+
+def _launch(plan: Plan) -> dict[str, Code]:
+    call = 'hpcgen_unless_warned hpcgen_launch_some "$@"' if plan.job.checkpoint else '(hpcgen_launch_some "$@")'
+    steps = Code.join(
+        "hpcgen_reset_shell",
+        "hpcgen_outlast_signals",
+        Code(('hpcgen_size_launch "$@"',), ("script",)),
+        Code(("hpcgen_take_hosts",), ("take_hosts",)) if chooses_hosts(plan) else None,
+        f"hpcgen_launch {_PROGRAM}",
+    )
+    return {"launch": Code((f"{call} || return",)), "hpcgen_launch_some": steps}
 
 
 def _counts(plan: Plan) -> Counts:
@@ -86,7 +97,8 @@ class _Stages:
             number = Code((f"hpcgen_find_node_rank {plan.scheduler.node_name}",), ("node",))
         else:
             number = Code(("hpcgen_node_rank=0",))
-        first = Code.join(number, self.host_gpus(), cpus.on_node(plan))
+        report = Code(("""trap 'hpcgen_record_exit $? "the start of the ranks"' EXIT""",), ("record",))
+        first = Code.join(report, number, self.host_gpus(), cpus.on_node(plan))
         launcher = Code.join(container.setup if container.around == "node" else None, self.wiring.on_node)
         if container.around != "node" or not container.words:
             return {"hpcgen_node": Code.join(first, launcher)}
@@ -105,13 +117,23 @@ class _Stages:
             mps.in_rank(self.plan),
         )
 
+    def rank_exit(self) -> Code:
+        action, lines = "hpcgen_end_rank $?", []
+        if self.plan.launcher.per_node:
+            action += " && hpcgen_sign_roll succeeded"
+            lines.append('hpcgen_sign_roll "$BASHPID"')
+        if self.wiring.fails_by_signal:
+            action += " || kill -KILL $BASHPID"
+            lines.append("# This launcher overlooks a rank that fails before MPI_Init, unless it dies by a signal.")
+        return Code((*lines, f"trap '{action}' EXIT"), ("record",))
+
     def rank_stage(self) -> dict[str, Code]:
         plan, wiring = self.plan, self.wiring
         container = self.container if self.container.around == "rank" else _HOST
         binds = plan.bind == "gpu"
         shown = ['"$hpcgen_own"' if self.gpus else "none", *['"$hpcgen_cpus"'] * binds]
         first = Code.join(
-            Code(("trap hpcgen_fail_by_signal EXIT",), ("fail_by_signal",)) if wiring.fails_by_signal else None,
+            self.rank_exit(),
             Code((f"hpcgen_number_rank {wiring.rank} {wiring.local_rank}",), ("rank",)),
             wiring.in_rank,
             self.rank_gpus(),
@@ -124,17 +146,16 @@ class _Stages:
         last = Code.join(container.setup, _PATCH if plan.job.timeouts.patch_torch else None)
         relays = bool(plan.job.checkpoint)
         if container.words and (last.lines or relays):
-            enter = _run([*prefix, ENTER, "hpcgen_inside"], stays=wiring.fails_by_signal)
-            inside = Code.join(last, _run([_PROGRAM], relays=relays))
+            enter = _run([*prefix, ENTER, "hpcgen_inside"])
+            inside = Code.join(last, _run([_PROGRAM], relays=True) if relays else f"hpcgen_exec {_PROGRAM}")
             return {"hpcgen_rank": Code.join(first, PACK, enter), "hpcgen_inside": inside}
-        run = _run([*prefix, _PROGRAM], relays=relays, stays=wiring.fails_by_signal)
+        run = _run([*prefix, _PROGRAM], relays=relays)
         require = 'hpcgen_require "${hpcgen_program[0]}"' if binds and not container.words else None
         return {"hpcgen_rank": Code.join(first, last, require, run)}
 
 
-def _run(words: list[str], *, relays: bool = False, stays: bool = False) -> Code:
-    """The last step of a rank. `stays` keeps its shell alive, for a trap."""
+def _run(words: list[str], *, relays: bool = False) -> Code:
+    """The last step of a rank. Its shell stays, to report how the program ends."""
     if relays:
-        return Code((shell.statement(["hpcgen_relay", *words]),), ("relay", "wait_for", "processes"))
-    line = shell.statement(["hpcgen_exec", *words])
-    return Code((f"({line})" if stays else line,))
+        return Code((shell.statement(["hpcgen_relay", *words]),), ("relay", "program", "spawn", "processes"))
+    return Code((shell.statement(["hpcgen_run_program", *words]),), ("program",))

@@ -1,8 +1,9 @@
 # shellcheck shell=bash disable=SC2034,SC2154
 
 # Sets hpcgen_cpu_limit to the smallest of $1, the cgroup quotas and a narrowed affinity mask; to 0 if there is none.
+# Sets hpcgen_cpus_here to the CPUs that this shell may run on.
 hpcgen_find_cpu_limit() {
-    local cgroups=${hpcgen_root-}/sys/fs/cgroup controllers path quota period allowed
+    local cgroups=${hpcgen_root-}/sys/fs/cgroup controllers path quota period
     hpcgen_cpu_limit=$1
     while IFS=: read -r _ controllers path; do
         [[ -z $controllers || ,$controllers, == *,cpu,* ]] || continue
@@ -20,16 +21,17 @@ hpcgen_find_cpu_limit() {
         done
     done <"${hpcgen_root-}/proc/self/cgroup" || :
     # nproc would otherwise obey these.
-    allowed=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc) || return 0
-    ((allowed >= $(getconf _NPROCESSORS_ONLN))) || hpcgen_lower_cpu_limit "$allowed"
+    hpcgen_cpus_here=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc) || return 0
+    ((hpcgen_cpus_here >= $(getconf _NPROCESSORS_ONLN))) || hpcgen_lower_cpu_limit "$hpcgen_cpus_here"
 } 2>/dev/null
 
 hpcgen_lower_cpu_limit() {
     ((hpcgen_cpu_limit && hpcgen_cpu_limit <= $1)) || hpcgen_cpu_limit=$1
 }
 
-# Sets hpcgen_per_node to as many ranks as the limit holds, but no more than $1 unless that is 0.
+# Sets hpcgen_per_node to as many ranks as the limit and the host hold, but no more than $1 unless that is 0.
 hpcgen_fit_ranks() {
+    ((hpcgen_cpu_limit <= ${hpcgen_cpus_here:-hpcgen_cpu_limit})) || hpcgen_cpu_limit=$hpcgen_cpus_here
     hpcgen_per_node=$((hpcgen_cpu_limit > hpcgen_rank_cpus ? hpcgen_cpu_limit / hpcgen_rank_cpus : 1))
     (($1 == 0 || hpcgen_per_node <= $1)) || hpcgen_per_node=$1
     export HPCGEN_NPROC=$hpcgen_per_node PET_NPROC_PER_NODE=$hpcgen_per_node

@@ -10,5 +10,6 @@ hpcgen_blaunch() {
 }
 
 hpcgen_blaunch_on() {
+    trap '' INT USR2 # LSF sends these to the tasks too, and only blaunch can tell when those have ended
     hpcgen_exec "${hpcgen_agent[@]}" "$1" "$(printf "'%s' " "${hpcgen_enter[@]}" "$hpcgen_function" "$1")"
 }

@@ -10,11 +10,11 @@ hpcgen_number_mps_gpus() {
     fi
 }
 
-# With a daemon for each GPU or socket, LSF numbers the variables from 1.
+# With a daemon for each GPU or socket, LSF has a variable for each slot, from 1 on. So each daemon is named repeatedly.
 hpcgen_find_mps() {
-    local name
+    local name slot=1
     hpcgen_mps_pipes=()
-    while name=CUDA_MPS_PIPE_DIRECTORY$((${#hpcgen_mps_pipes[@]} + 1)) && [[ ${!name} ]]; do
-        hpcgen_mps_pipes+=("${!name}")
+    while name=CUDA_MPS_PIPE_DIRECTORY$((slot++)) && [[ ${!name} ]]; do
+        [[ " ${hpcgen_mps_pipes[*]} " == *" ${!name} "* ]] || hpcgen_mps_pipes+=("${!name}")
     done
 }

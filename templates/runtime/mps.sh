@@ -1,16 +1,26 @@
 # shellcheck shell=bash disable=SC2154
 
-# The MPS daemons live as long as a pipe from this shell is open, so they stop however the job ends.
+# The MPS daemons live as long as their input is open. The lifeline holds it until this shell stops it or is gone.
+hpcgen_prepare_mps() {
+    local hpcgen_supervisor=$BASHPID
+    hpcgen_mps_folder=/tmp/hpcgen-mps-$HPCGEN_JOB_ID-$RANDOM$RANDOM
+    exec {hpcgen_mps_output}< <(:)
+    exec {hpcgen_mps_input}< <(tail --pid="$hpcgen_supervisor" -f /dev/null 2>/dev/null & echo "$!")
+    read -r -u "$hpcgen_mps_input" hpcgen_mps_lifeline
+}
+
 hpcgen_start_mps() {
     local hpcgen_line hpcgen_ready=0
-    hpcgen_mps_folder=/tmp/hpcgen-mps-$HPCGEN_JOB_ID-$RANDOM$RANDOM
-    coproc hpcgen_mps {
-        hpcgen_reset_shell
-        hpcgen_serve_mps_everywhere
-    }
+    {
+        (
+            hpcgen_reset_shell
+            hpcgen_mark 0
+            hpcgen_serve_mps_everywhere
+        ) <&"$hpcgen_mps_input" &
+    } >|"/dev/fd/$hpcgen_mps_output"
     disown "$!" 2>/dev/null || : # or a plain `wait` in the job would never return
     while ((hpcgen_ready < hpcgen_nodes)); do
-        read -r -t 300 hpcgen_line 2>/dev/null <&"${hpcgen_mps[0]:-none}" || hpcgen_line="MPS is down"
+        read -r -t 300 -u "$hpcgen_mps_output" hpcgen_line || hpcgen_line="MPS is down"
         # A site's task prolog may print lines of its own.
         case $hpcgen_line in
         *"MPS is ready") hpcgen_ready=$((hpcgen_ready + 1)) ;;
@@ -20,9 +30,8 @@ hpcgen_start_mps() {
 }
 
 hpcgen_stop_mps() {
-    [[ ${hpcgen_mps[1]-} ]] || return 0
-    eval "exec ${hpcgen_mps[1]}>&-"
-    while read -r -t 20 _ 2>/dev/null <&"${hpcgen_mps[0]:-none}"; do :; done
+    kill "$hpcgen_mps_lifeline" 2>/dev/null
+    while read -r -t 20 -u "$hpcgen_mps_output" _; do :; done
 }
 
 # On each host: starts a daemon for every hpcgen_mps_gpus GPUs, and keeps them until standard input ends.

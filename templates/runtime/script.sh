@@ -1,12 +1,6 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2034,SC2154
 
-# Takes [--nodes N] [--tasks N] [--] PROGRAM ARG..., and starts the job's ranks or as many as it is told to.
-hpcgen_launch_some() (
-    hpcgen_reset_shell
-    hpcgen_size_launch "$@"
-    hpcgen_launch "${hpcgen_program[@]}"
-)
-
+# Takes [--nodes N] [--tasks N] [--] PROGRAM ARG..., and sets the size and the program of a launch.
 hpcgen_size_launch() {
     local hpcgen_all_nodes=$hpcgen_nodes hpcgen_tasks='' hpcgen_nodes_given=''
     while [[ $1 == -* ]]; do

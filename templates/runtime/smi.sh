@@ -1,8 +1,9 @@
 # shellcheck shell=bash disable=SC2034
 
 # Sets hpcgen_reply to what nvidia-smi prints. A wedged driver leaves it unkillable, so read with a deadline.
+# It is long, since a large node without persistence mode takes many seconds to wake its GPUs.
 hpcgen_nvidia_smi() {
-    IFS= read -rd '' -t 5 hpcgen_reply < <(exec timeout -s KILL 6 nvidia-smi "$@" </dev/null 2>/dev/null) || :
+    IFS= read -rd '' -t 45 hpcgen_reply < <(exec timeout -s KILL 46 nvidia-smi "$@" </dev/null 2>/dev/null) || :
 }
 
 # Sets hpcgen_smi to a line "index, UUID, bus id" for each GPU, or to nothing. Asks only once.

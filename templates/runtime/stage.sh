@@ -8,7 +8,7 @@ hpcgen_pack() {
     hpcgen_folder=$PWD
     hpcgen_stage=$(
         unset hpcgen_hosts hpcgen_arguments
-        unset -f hpcgen_job hpcgen_cleanup
+        unset -f hpcgen_job hpcgen_cleanup hpcgen_own_cleanup
         declare -p "${!hpcgen_@}"
         # shellcheck disable=SC2046
         declare -f $(compgen -A function hpcgen_)

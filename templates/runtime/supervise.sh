@@ -1,63 +1,70 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2034,SC2046,SC2154
 
-# hpcgen_supervise SIGNAL REQUEUES ARG... runs the job, and requeues it if the warning SIGNAL has stopped a launch.
-# The job runs in the background, because a trap would wait behind a foreground step.
+# hpcgen_supervise SIGNALS ARG... runs the job in a subshell, so that neither its traps nor a signal can skip what
+# follows. It sets hpcgen_status, and hpcgen_ending to done, failed or killed.
 hpcgen_supervise() {
-    local hpcgen_pid='' hpcgen_status hpcgen_crier=''
-    set +eu
-    # Flags that subshells share. Each is a pipe, set once it holds a line: a job may well empty its TMPDIR.
-    exec {hpcgen_warned}<> <(:) {hpcgen_stopped}<> <(:) {hpcgen_over}<> <(:)
-    hpcgen_killed=
-    trap 'hpcgen_pass_on_kill "$hpcgen_pid"' HUP INT TERM USR2
-    trap hpcgen_spread_warning URG "$1"
-    (
-        trap - INT QUIT
-        hpcgen_job "${@:3}"
-    ) <&0 &
-    hpcgen_pid=$!
-    hpcgen_wait_for "$hpcgen_pid"
-    hpcgen_status=$?
-    trap '' URG "$1"
-    echo >&"$hpcgen_over"
-    [[ -z $hpcgen_crier ]] || wait "$hpcgen_crier"
-    if [[ $hpcgen_killed ]] || ! hpcgen_is_set "$hpcgen_stopped"; then
-        ((hpcgen_status == 99 && $2)) || return "$hpcgen_status"
-        hpcgen_log "the job failed with status 99, which would ask for a requeue; it ends with 1 instead"
-        return 1
-    elif ((HPCGEN_RESTART < $2)); then
-        hpcgen_log "stopped ahead of the time limit; requeue $((HPCGEN_RESTART + 1)) of $2"
-        hpcgen_requeue
-        hpcgen_log "error: the job could not be requeued"
-    else
-        hpcgen_log "stopped ahead of the time limit, unfinished and with no requeue left"
+    hpcgen_deadline='' hpcgen_killed=''
+    exec {hpcgen_set_up}<> <(:)
+    wait # while a <(...) of ours lives, a plain `wait` in the job would wait for what the job has disowned
+    hpcgen_spawn "$1" hpcgen_marked_job "${@:2}"
+    hpcgen_status=0
+    while hpcgen_is_running && hpcgen_has_time; do
+        if [[ $hpcgen_deadline ]]; then sleep 0.1; else wait "$hpcgen_reporter"; fi
+    done
+    # A signal for all may reach this shell last.
+    for _ in {1..10}; do
+        [[ -z $hpcgen_heard && $hpcgen_status == @(130|140|143) ]] || break
+        sleep 0.05
+    done
+    hpcgen_has_time
+    if [[ -z $hpcgen_killed && $hpcgen_heard && $hpcgen_status -gt 128 ]]; then
+        # The signal was no scheduler's, and has ended the shell. The program must follow.
+        hpcgen_killed=$hpcgen_heard hpcgen_deadline=$((SECONDS + 24))
+        [[ $hpcgen_heard_by_all ]] || kill $(hpcgen_list_marked 1) 2>/dev/null
     fi
-    return 75
+    hpcgen_ending='done'
+    ((hpcgen_status == 0)) || hpcgen_ending=failed
+    read -r -t 0 -u "$hpcgen_set_up" && read -r -u "$hpcgen_set_up" hpcgen_running
+    hpcgen_await_killed_program
 }
 
-hpcgen_is_set() {
-    read -r -t 0 -u "$1"
+hpcgen_marked_job() {
+    hpcgen_job_shell=$BASHPID
+    hpcgen_mark 0
+    eval "set -o ${hpcgen_options//:/ -o }"
+    hpcgen_job "$@"
 }
 
-# Launchers die of USR1 or swallow it. Everything ignores URG, so that goes to all, and each rank's wrapper acts on it.
-hpcgen_spread_warning() {
-    hpcgen_is_set "$hpcgen_warned" && return
-    echo >&"$hpcgen_warned"
-    hpcgen_log "the time limit is near; sending SIG$hpcgen_signal to the ranks"
-    # It is repeated, ever more rarely, for ranks that were still starting.
-    for ((hpcgen_pause = 2; ; hpcgen_pause *= 2)); do
-        hpcgen_find_descendants $$
-        kill -URG "${hpcgen_tree[@]}" 2>/dev/null
-        hpcgen_warn_steps
-        read -r -t "$hpcgen_pause" -u "$hpcgen_over" && break
-    done &
-    hpcgen_crier=$!
+# hpcgen_end_setup WHAT, where WHAT runs from now on. Its processes get a mark of their own.
+hpcgen_end_setup() {
+    echo "$1" >"/dev/fd/$hpcgen_set_up"
+    hpcgen_mark 1
 }
 
-# Around a launch: after the warning no launch starts, and one that it has stopped ends this run.
-hpcgen_unless_warned() {
-    local hpcgen_status=0
-    hpcgen_is_set "$hpcgen_warned" || "$@" || hpcgen_status=$?
-    hpcgen_is_set "$hpcgen_warned" || return "$hpcgen_status"
-    echo >&"$hpcgen_stopped"
-    exit 75
+# After the scheduler's kill signal, the program has four fifths of the grace. The rest is for what follows.
+hpcgen_has_time() {
+    local hpcgen_grace='' hpcgen_now=$SECONDS
+    if [[ $hpcgen_heard_by_all && $hpcgen_heard_by_all != "$hpcgen_killed" ]]; then
+        hpcgen_grace=$(hpcgen_find_grace "$hpcgen_heard_by_all")
+    fi
+    if [[ $hpcgen_grace ]]; then
+        hpcgen_killed=$hpcgen_heard_by_all hpcgen_grace=$((hpcgen_now + hpcgen_grace * 4 / 5))
+        ((${hpcgen_deadline:-hpcgen_grace} < hpcgen_grace)) || hpcgen_deadline=$hpcgen_grace
+    fi
+    [[ -z $hpcgen_deadline ]] || ((SECONDS < hpcgen_deadline))
+}
+
+hpcgen_await_killed_program() {
+    hpcgen_has_time
+    [[ $hpcgen_killed ]] || return 0
+    # A program that saves and exits with 0 has not finished.
+    ((hpcgen_status)) || hpcgen_status=$((128 + $(kill -l "$hpcgen_killed")))
+    hpcgen_ending=killed
+    while [[ $(hpcgen_list_marked 1) ]]; do
+        if ! hpcgen_has_time; then
+            hpcgen_log "warning: the program is still running, but the scheduler's grace is nearly over"
+            break
+        fi
+        sleep 0.1
+    done
 }

@@ -161,7 +161,7 @@ def test_the_warning_of_the_time_limit_crosses_the_container(request, scheduler,
     )
     done = cluster.wait(number)
     assert printed(done.log, "SAVED") == [["0", "image"], ["1", "image"]], done.log
-    assert printed(done.log, "ENDED") == [["0"], ["1"]]
+    assert printed(done.log, "ENDED") == []
     assert done.status == 75
 
 

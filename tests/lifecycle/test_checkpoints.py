@@ -15,6 +15,7 @@ from tests.support import EXAMPLES, HPCGEN, cli, printed, render, write_profile
 HERE = Path(__file__).parent
 SAVER = f"{sys.executable} -IS saver.py"
 ONCE = {"requeue": 1}
+HURRIED = set()
 
 
 def start(user, profile=None, **keys):
@@ -33,20 +34,21 @@ def warn(user, job, index=None):
         user.cluster.command("bkill", "-s", "URG", job if index is None else f"{job}[{index}]")
 
 
+def hurry(user, job):
+    """Spares a requeued job the two minutes for which Slurm holds it. Returns whether the job still lives."""
+    if user.cluster.profile != "slurm":
+        return True
+    rows = user.cluster.command("squeue", "-h", "-r", "-j", job, "-o", "%i %V %r").stdout.splitlines()
+    for held in {row for row in rows if row.endswith("BeginTime")} - HURRIED:
+        # A node refuses a run that starts in the second in which the last one ended.
+        user.cluster.command("scontrol", "update", "job", held.split()[0], "StartTime=now+2")
+        HURRIED.add(held)
+    return bool(rows)
+
+
 def finish(user, job):
-    """Wait for the end, without the two minutes for which Slurm holds a requeued job."""
-    hurried = set()
-
-    def has_ended():
-        rows = user.cluster.command("squeue", "-h", "-r", "-j", job, "-o", "%i %r").stdout.splitlines()
-        for held in {row.split()[0] for row in rows if row.endswith("BeginTime")} - hurried:
-            # A node refuses a run that starts in the second in which the last one ended.
-            user.cluster.command("scontrol", "update", "job", held, "StartTime=now+2")
-            hurried.add(held)
-        return not rows
-
     if user.cluster.profile == "slurm":
-        wait_until(has_ended, 120)
+        wait_until(lambda: not hurry(user, job), 120)
     return user.cluster.wait(job)
 
 
@@ -65,15 +67,18 @@ def test_two_nodes_save_and_resume_behind_a_compound_command(user_of, scheduler,
     user = user_of(scheduler)
     command = f'cd . && {SAVER} | cat; echo "shell $HPCGEN_RESTART $HPCGEN_RANK"'
     # A job may empty its TMPDIR, and `wait` for its own children.
-    keys = {"setup": "true & wait", "cleanup": 'echo "cleanup $HPCGEN_RESTART"; rm -rf "${TMPDIR:?}"/*'}
+    keys = {
+        "setup": "true & wait",
+        "cleanup": 'echo "cleanup $HPCGEN_RESTART $? $HPCGEN_ENDING"; rm -rf "${TMPDIR:?}"/*',
+    }
     (user.folder / "tmp").mkdir()
     user.cluster.env["TMPDIR"] = str(user.folder / "tmp")
     job = start(user, nodes=2, gpus_per_node=2, launcher=launcher, command=command, bind="gpu", **keys)
     user.await_events("ready", 4)
     warn(user, job)
     done = assert_resumed(user, job, 4)
-    assert len(printed(done.log, "shell")) == 8
-    assert printed(done.log, "cleanup") == [["0"], ["1"]]
+    assert printed(done.log, "shell") == [["1", str(rank)] for rank in range(4)]
+    assert printed(done.log, "cleanup") == [["0", "75", "requeued"], ["1", "0", "done"]]
 
 
 @pytest.mark.parametrize("mpi", ["openmpi", "mpich"])
@@ -192,10 +197,10 @@ class Here:
 
 
 @pytest.mark.parametrize("name", ["USR2", "TERM", "INT", "HUP"])
-def test_each_signal_reaches_the_program_and_spares_its_shell(tmp_path, name):
+def test_each_signal_reaches_the_program_and_nothing_runs_after_it(tmp_path, name):
     job = f"checkpoint: {{signal: {name}, requeue: 1}}\ncommand: {SAVER} {name}; echo shell $HPCGEN_RESTART"
     status, log = Here(tmp_path, job).warn().end()
-    assert (status, printed(log, "saved"), printed(log, "shell")) == (0, [["0", "0", name]], [["0"], ["1"]]), log
+    assert (status, printed(log, "saved"), printed(log, "shell")) == (0, [["0", "0", name]], [["1"]]), log
 
 
 @pytest.mark.parametrize("command", ["timeout 100 {}", "{} & wait", "trap 'echo bye' EXIT; {}"])
@@ -231,3 +236,84 @@ def test_the_example_counts_on_under_run(tmp_path):
     saved = printed(result.stderr, "saved")[0][-1]
     assert f"starts at {saved}" in result.stdout
     assert result.stdout.endswith("finished at 4\n")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "command: '{} && echo NEXT'",
+        "command: '({} || true; echo NEXT) | cat; echo NEXT'",
+        "command: '{} & wait; echo NEXT'",
+        """command: [timeout, "100", sh, -c, "{}; echo NEXT"]""",
+        "script: 'launch {} | cat; echo NEXT'",
+        "script: '(launch {} | cat; echo NEXT) | cat; echo NEXT'",
+        "script: 'out=$(launch {}) || echo NEXT; echo NEXT'",
+        "script: 'launch {} & wait; echo NEXT'",
+        "script: 'launch {} & sleep 100; echo NEXT'",
+        """script: 'launch bash -c "{} && echo NEXT"'""",
+    ],
+)
+def test_nothing_more_runs_after_the_warning(tmp_path, body):
+    run = Here(tmp_path, f"checkpoint: {{}}\nstrict: false\ncleanup: cat state-*\n{body.format(SAVER)}")
+    status, log = run.warn().end()
+    assert (status, "NEXT" in log, "from-0" in log, "Alarm" in log) == (75, False, True, False), log
+
+
+def test_a_script_in_a_file_and_an_exit_trap_still_run_to_their_end(tmp_path):
+    (tmp_path / "run.sh").write_text(f"{SAVER}\necho copied it\n")
+    job = "checkpoint: {}\ncommand: trap 'echo trapped it' EXIT; bash run.sh; echo NEXT"
+    log = Here(tmp_path, job).warn().end()[1]
+    assert [line for line in log.splitlines() if line.endswith((" it", "NEXT"))] == ["copied it", "trapped it"]
+
+
+def test_the_run_waits_for_every_launch_that_saves(tmp_path):
+    slow = "trap 'sleep 1; touch slow; exit' USR1; touch up; while :; do sleep 0.05; done"
+    script = f'launch bash -c "{slow}" &\n  until [[ -e up ]]; do sleep 0.05; done\n  launch {SAVER}'
+    status, log = Here(tmp_path, f"checkpoint: {{}}\ncleanup: ls slow\nscript: |\n  {script}").warn().end()
+    assert (status, "slow" in log.splitlines()) == (75, True), log
+
+
+def test_a_requeue_by_others_leaves_the_jobs_own(user):
+    job = start(user, command=f"{SAVER} USR1 2")
+    user.await_events("ready", 1)
+    user.cluster.command(*(["scontrol", "requeue"] if user.cluster.profile == "slurm" else ["brequeue"]), job)
+    wait_until(lambda: hurry(user, job) and len(user.events("ready")) == 2, 90)
+    warn(user, job)
+    done = finish(user, job)
+    assert (done.status, user.events("resumed")) == (0, [["2", "0", "from-1"]]), done.log
+    assert not list(user.folder.glob(".hpcgen*"))
+
+
+def preempt(user, job):
+    """As when a grace time begins: the step gets TERM, and Slurm's record of the job has the time."""
+    shown = '/usr/bin/scontrol "$@" | sed "s/^   Partition=/   PreemptTime=2026-01-02T03:04:05\\n&/"'
+    user.cluster.program(
+        "scontrol",
+        f'#!/bin/bash\n[[ $2 == job && $1 == show ]] && {shown} && exit\nPATH=${{PATH#*:}} exec scontrol "$@"',
+    )
+    user.cluster.command("scancel", "--signal=TERM", f"{job}.0")
+
+
+def test_a_preempted_job_is_requeued_whatever_its_count(slurm_user):
+    job = start(slurm_user, nodes=2, launcher="srun", checkpoint={"signal": "TERM"}, command=f"{SAVER} TERM")
+    slurm_user.await_events("ready", 2)
+    preempt(slurm_user, job)
+    assert "preempted" in assert_resumed(slurm_user, job, 2, "TERM").log
+
+
+def test_without_a_checkpoint_a_preempted_job_is_left_to_slurm(slurm_user):
+    keys = {"checkpoint": None, "launcher": "srun"}
+    job = start(slurm_user, command="trap exit TERM; echo ready 0 >>events; while :; do sleep 0.1; done", **keys)
+    slurm_user.await_events("ready", 1)
+    preempt(slurm_user, job)
+    wait_until(lambda: "waiting for Slurm" in slurm_user.cluster.log(job))
+    assert slurm_user.status(job)[0]["state"] == "running"
+
+
+def test_ranks_that_are_ended_from_outside_have_not_finished(slurm_user):
+    command = "trap 'exit 0' TERM; echo ready 0 >>events; while :; do sleep 0.1; done"
+    job = start(slurm_user, checkpoint=None, launcher="srun", command=command)
+    slurm_user.await_events("ready", 1)
+    slurm_user.cluster.command("scancel", "--signal=TERM", f"{job}.0")
+    done = slurm_user.cluster.wait(job)
+    assert (done.status, "first failure: SIGTERM to rank 0" in done.log) == (143, True), done.log

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from hpcgen.errors import HpcgenError
-from hpcgen.schedulers.client import JobId
 from hpcgen.schedulers.commands import ask
 from hpcgen.schedulers.slurm.client import CLIENT as SLURM
+from hpcgen.spec.ids import JobId
 from hpcgen.submit import exit_status, sending, submit, wait, watching
 from tests.labs.clusters import wait_until
 from tests.support import cli, planned
@@ -64,17 +64,17 @@ def test_a_submission_of_unknown_outcome_is_not_tried_again(fake, monkeypatch, b
 
 
 @pytest.mark.parametrize(
-    "behaviour",
+    ("behaviour", "cluster"),
     [
-        "echo 2026; echo Submitted batch job 12 on cluster b; echo 3 jobs left",
-        "echo 2026; echo '12;b'",
-        "printf 'Quota \\xff\\nSubmitted batch job 12\\n'; sleep 100",
+        ("echo 2026; echo Submitted batch job 12 on cluster b; echo 3 jobs left", "b"),
+        ("echo 2026; echo '12;b'", "b"),
+        ("printf 'Quota \\xff\\nSubmitted batch job 12\\n'; sleep 100", None),
     ],
 )
-def test_the_id_is_found_among_a_sites_remarks(fake, monkeypatch, behaviour):
+def test_the_id_is_found_among_a_sites_remarks(fake, monkeypatch, behaviour, cluster):
     monkeypatch.setattr(sending, "SUBMIT_SECONDS", 1)
     fake("sbatch", behaviour)
-    assert submit(planned({"command": "true"}).plan)[:2] == (JobId(12), Path("job-12.sh"))
+    assert submit(planned({"command": "true"}).plan)[:2] == (JobId(12, cluster=cluster), Path("job-12.sh"))
 
 
 @pytest.mark.parametrize(
@@ -163,3 +163,39 @@ def test_a_refused_cancellation_is_passed_on(fake):
     fake("scancel", "echo 'scancel: error: Kill job error on job id 9: Access/permission denied' >&2")
     result = cli("cancel", "9", "-p", "slurm", env={"SQUEUE_STATES": "PD"})
     assert (result.returncode, "Access/permission denied" in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("name", ["TERM", "HUP", "INT", "QUIT", "USR1", "KILL"])
+def test_a_submit_that_a_signal_ends_names_the_jobs_that_exist(fake, name):
+    Path("job.yaml").write_text("command: 'true'")
+    second = f"kill -{name} $PPID; sleep 0.2; echo Submitted batch job 12"
+    fake("sbatch", in_turn("echo Submitted batch job 11", second, "echo Submitted batch job 13"))
+    result = cli("submit", *["job.yaml"] * 3, "-p", "slurm")
+    assert (bool(result.returncode), result.stdout, Path("calls").read_text()) == (True, "", "\n\n")
+    assert ("as job 11" if name == "KILL" else "exist: 11 (job.yaml), 12 (job.yaml)") in result.stderr
+
+
+def test_the_kept_script_replaces_no_file(fake):
+    fake("sbatch", "echo Submitted batch job 12")
+    Path("job-12.sh").write_text("mine")
+    assert "#SBATCH" in submit(planned({"command": "true"}).plan).script.read_text()
+    assert Path("job-12.sh").read_text() == "mine"
+
+
+def test_an_id_keeps_its_cluster(fake):
+    fake("sbatch", "cat >>scripts; echo Submitted batch job 9 on cluster west_1")
+    theirs, ours = queued("9", "FAILED", "768"), queued("9", "COMPLETED")
+    fake("squeue", f"if [[ $* == *--clusters=west_1* ]]; then echo CLUSTER: west_1; {theirs}; else {ours}; fi")
+    Path("far.yaml").write_text("{command: x, slurm: {directives: [--clusters=west_1]}}")
+    Path("near.yaml").write_text("command: x")
+    result = cli("submit", "far.yaml", "far.yaml", "--chain", "-p", "slurm")
+    assert (result.stdout, "--dependency=afterok:9\n" in Path("scripts").read_text()) == ("west_1:9\n" * 2, True)
+    assert cli("submit", "far.yaml", "--wait", "--set", "after=west_1:9", "-p", "slurm").returncode == 3
+    records = json.loads(cli("status", "9", "west_1:9", "--json", "-p", "slurm").stdout)
+    assert {record["id"]: record["status"] for record in records} == {"9": 0, "west_1:9": 3}
+    assert "different clusters" in cli("submit", "far.yaml", "near.yaml", "--chain", "-p", "slurm").stderr
+
+    fake("squeue", queued("9_4", "RUNNING"))
+    fake("scancel", 'echo "$*" >cancelled')
+    assert cli("cancel", "west_1:9_4", "-p", "slurm").returncode == 0
+    assert Path("cancelled").read_text() == "--clusters=west_1 9_4\n"

@@ -200,3 +200,44 @@ def test_a_site_that_takes_a_file_through_its_own_command(user):
     assert (result.returncode, result.stderr) == (0, "Charged to lab\n")
     assert printed(user.cluster.log(id), "ran") == [[id]]
     assert (user.folder / f"logs/job-{id}.sh").exists()
+
+
+@pytest.mark.parametrize("through", ["submit", "render"])
+def test_an_array_has_failed_if_any_element_has(user, through):
+    arrays = [user.submit(user.job(array="1-2", command=f"{UNTIL_GO}; ((HPCGEN_INDEX < {top}))")) for top in (2, 3)]
+    rescues = []
+    for array in arrays:
+        job = user.job(after={"failed": array}, command=f"echo rescued {array} >> events")
+        rescues.append(
+            user.submit(job) if through == "submit" else user.cluster.submit(user.hpcgen("render", job).stdout)
+        )
+    (user.folder / "go").touch()
+    assert [user.cluster.wait(job).status for job in rescues] == [0, None]
+    assert user.events("rescued") == [[arrays[0]]]
+
+
+def test_lsf_is_told_of_a_single_jobs_failure_in_the_form_that_it_can_cancel(lsf_user):
+    first = lsf_user.submit(lsf_user.job(command=UNTIL_GO))
+    second = lsf_user.submit(lsf_user.job(after={"failed": first}, command="true"))
+    assert lsf_user.cluster.request(second).options["-w"] == f"exit({first})"
+
+
+def test_a_second_job_adds_to_a_log(user):
+    for word in ("one", "two"):
+        user.submit(user.job(command=f"echo said {word}", output="both.log"), "--wait")
+    assert {"said one", "said two"} <= set((user.folder / "both.log").read_text().splitlines())
+
+
+def test_nothing_that_a_private_job_leaves_shows_its_secret(user):
+    job = user.job(env={"TOKEN": "made-up-token"}, command="true")
+    (user.folder / job).chmod(0o600)
+    user.submit(job, "--wait")
+    holders = [path for path in user.folder.iterdir() if "made-up-token" in path.read_text()]
+    assert len(holders) == {"slurm": 2, "lsf": 3}[user.cluster.profile]  # LSF quotes the script in the log
+    assert [path.name for path in holders if path.stat().st_mode & 0o077] == []
+
+
+def test_on_lsf_a_log_whose_folder_is_missing_is_not_lost(lsf_user):
+    script = lsf_user.hpcgen("render", lsf_user.job(command="echo said it", output="new/%j/log")).stdout
+    done = lsf_user.cluster.run(script)
+    assert printed((lsf_user.folder / f"new/{done.id}/log").read_text(), "said") == [["it"]]

@@ -193,3 +193,11 @@ def test_more_cpus_than_the_machine_has_earn_a_note():
     job = {"command": "true", "gpus": 0}
     assert "this machine has only" in notes(job | {"cpus_per_node": os.cpu_count() + 1}, "local")
     assert notes(job | {"cpus_per_node": os.cpu_count()}, "local") == ""
+
+
+@pytest.mark.parametrize("launcher", ["torch", "torchrun"])
+def test_a_derived_number_of_workers_stays_within_the_cpus(tmp_path, launcher):
+    if launcher == "torchrun":
+        need_launcher(launcher)
+    done = run(tmp_path, {"launcher": launcher, "cpus_per_node": os.cpu_count() + 30, "command": "echo WORKER up"})
+    assert 1 <= len(printed(done.stdout, "WORKER")) <= len(os.sched_getaffinity(0)), done.stderr

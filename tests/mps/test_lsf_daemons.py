@@ -49,3 +49,9 @@ def test_a_host_where_lsf_names_no_daemon_says_so(lsf):
     )
     assert ranks == ["3", "1"]
     assert log.count("LSF names no MPS daemon here") == 1
+
+
+def test_several_slots_name_each_daemon(lsf):
+    keys = {"nodes": 1, "gpus_per_node": 4, "cpus_per_task": 2, "gpu": {"per_socket": "even"}}
+    assert run(lsf, "per_socket", **keys)[0] == ["0 n1.1", "1 n1.1", "0 n1.2", "1 n1.2"]
+    assert run(lsf, "per_gpu", nodes=1, tasks_per_node=4)[0] == ["0 n1.1", "0 n1.1", "0 n1.2", "0 n1.2"]

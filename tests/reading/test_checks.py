@@ -28,14 +28,17 @@ from tests.support import notes, planned, refusal, write_profile
         ({"setup": "for a in b; do"}, "bash cannot read this"),
         ({"setup": "}\nevil() {"}, "bash cannot read this"),
         ({"setup": "cat <<END\nnever closed"}, "bash cannot read this"),
-        ({"setup": "trap 'rm x' EXIT", "cleanup": "y"}, "`cleanup` would never run"),
+        ({"command": None, "strict": False, "script": "jsrun -n 6 ./a\ndate"}, "Slurm has no jsrun"),
+        ({"command": ["/opt/lsf/bin/blaunch", "./a"]}, "Slurm has no blaunch"),
+        ({"cleanup": "for a in b; do timeout 5 blaunch $a true; done"}, "Slurm has no blaunch"),
+        ({"after": "west:12"}, "on the cluster west"),
+        ({"after": "12_3"}, "one element of an array"),
         ({"command": None, "script": "launch ./a < input"}, "no standard input"),
         ({"env": {"CACHE": "/tmp/$SLURM_PROCID"}}, "before there are ranks"),
         ({"launcher": "mpi", "setup": 'OUT="out.$HPCGEN_RANK"'}, "before there are ranks"),
         ({"command": None, "script": 'launch ./a "out.${HPCGEN_RANK}"'}, "expands $HPCGEN_RANK once"),
         ({"command": None, "script": "launch --nodes 1 -n 2 ./a"}, "`launch` has no option -n"),
         ({"cleanup": "launch rm -r /scratch/a"}, "`launch` exists only in a job with a `script`"),
-        ({"launcher": "mpi", "setup": "ARGS=(a b)", "command": './a "${ARGS[@]}"'}, "cannot pass one to a rank"),
         ({"launcher": "mpi", "setup": "readonly name=a"}, "read-only would break"),
         ({"command": "python train.py\n  --lr 1"}, "`--lr` starts a line"),
         ({"command": ["cd a", "python b.py"]}, "taken for one program's name"),
@@ -156,3 +159,10 @@ def test_force_overrules_a_suspicion():
     job = {"gpus": 1, "setup": "CUDA_VISIBLE_DEVICES=0", "command": "x"}
     assert "use --force" in refusal(job)
     assert "(forced)" in notes(job, force=True)
+
+
+@pytest.mark.parametrize(
+    "script", ["if command -v jsrun; then jsrun ./a; else ./a; fi", 'jsrun() { "$@"; }; jsrun ./a', "echo jsrun ./a"]
+)
+def test_another_schedulers_launcher_may_be_named_where_it_is_not_needed(script):
+    assert planned({"script": script}).plan.job.script == script

@@ -183,3 +183,23 @@ def test_only_the_targets_section_applies():
     job = "queue: both\nlsf: {queue: for-lsf, walltime: 1h}\nslurm: {nodes: 2, launcher: mpi}\ncommand: x"
     assert {"-q for-lsf", "-W 1:00", "-n 1"} <= set(header(job, "lsf"))
     assert {"--partition=both", "--nodes=2"} <= set(header(job, "slurm"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "script: >\n  # train the model\n  echo WORK\n",
+        "command: >-\n  python a.py # the baseline\n  echo WORK\n",
+        "setup:\n  - >\n    # one\n    # two\n    echo WORK\ncommand: a\n",
+        "script: >\r\n  true\r\n\r\n  # it's next\r\n  echo WORK\r\n",
+    ],
+)
+def test_a_comment_that_would_swallow_folded_lines_is_refused(text):
+    assert "would swallow `echo WORK`" in refusal(text.encode())
+
+
+@pytest.mark.parametrize(
+    "lines", ["# a\n  # b\n\n  echo a", "echo '# a\n  b' $#\n  c#\n  d", "echo a\n  b # last", "# a\n    echo a"]
+)
+def test_other_comments_in_folded_lines_are_harmless(lines):
+    assert "echo" in planned(f"script: >\n  {lines}\n# YAML's own\nname: a\n".encode()).plan.job.script

@@ -83,7 +83,11 @@ def test_a_real_venv(tmp_path):
         ("~/x", "HOME/x"),
         ("x~/ ~user", "x~/ ~user"),
         ("$$A $$$A", "$A $a b"),
-        ("$(touch bad) `touch bad` ${A:-$(touch bad)} $A", "$(touch bad) `touch bad` ${A:-$(touch bad)} a b"),
+        ("$(touch bad) `touch bad` ${NO:-$(touch bad)} $A", "$(touch bad) `touch bad` $(touch bad) a b"),
+        ("[${NO-}] ${A:-x} ${NO-x} ${NO:-$A/${A}} ${NO:-~/x}", "[] a b x a b/a b HOME/x"),
+        ("${NO:-it's \"a\" `b` $$A \\ * c} ${NO:-'$A'} ${NO:-'}", "it's \"a\" `b` $A \\ * c 'a b' '"),
+        ("lib:$B", "lib:"),
+        ("${A%b} ${A:+c}", "${A%b} ${A:+c}"),
         ("$1 $@ $ \\$A !", "$1 $@ $ \\a b !"),
     ],
 )
@@ -93,10 +97,30 @@ def test_env_expands_variables_and_nothing_else(tmp_path, value, expected):
     assert not (tmp_path / "bad").exists()
 
 
-def test_an_unset_name_logs_a_warning(tmp_path):
-    result = run_script(render({"env": {"A": "$SCRATCH/$HOME"}, "command": "true"}), tmp_path)
-    [warning] = [line for line in result.stderr.decode().splitlines() if "warning" in line]
-    assert warning.endswith("$SCRATCH is not set, so it expands to nothing")
+@pytest.mark.parametrize("strict", [True, False])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"env": {"A": "$HOME/$SCRATCH"}},
+        {"env": {"A": "${NO:-$SCRATCH}"}},
+        {"env": {"SCRATCH": None, "A": "a$SCRATCH"}},
+        {"env": {"SCRATCH": "", "A": "$SCRATCH/data"}},
+        {"workdir": "/tmp/$SCRATCH"},
+        {"init": "SCRATCH=", "workdir": "$SCRATCH/"},
+        {"venv": "$SCRATCH/env"},
+        {"conda": "a$SCRATCH"},
+        {"launcher": "srun", "launcher_args": ["--job-name=$SCRATCH"]},
+        {"container": {"image": "$SCRATCH/a.sif"}},
+        {"container": {"image": "a.sif", "mounts": ["/data/$SCRATCH:/data"]}},
+        {"container": {"image": "a.sif", "args": ["--home=$SCRATCH"]}},
+    ],
+)
+def test_an_unset_name_stops_the_job(tmp_path, keys, strict):
+    for program in ("srun", "apptainer"):
+        write_program(tmp_path, program, "[[ $1 == --mpi=list ]] || echo ran")
+    result = run_script(render(keys | {"strict": strict, "command": "echo ran"}), tmp_path)
+    assert (bool(result.returncode), result.stdout) == (True, b"")
+    assert b"SCRATCH: parameter" in result.stderr
 
 
 def test_null_unsets(tmp_path):

@@ -76,7 +76,8 @@ def test_a_missing_launcher_is_one_clear_line(tmp_path):
     profile = write_profile(tmp_path, "extends: lsf\nprograms: {openmpi: no-such-mpirun}")
     result = run_script(render({"launcher": "mpi", "strict": False, "command": "true"}, profile), tmp_path)
     assert result.returncode == 127
-    [line] = result.stderr.decode().splitlines()
+    line, last = result.stderr.decode().splitlines()
+    assert last.endswith("status 127")
     assert "the program no-such-mpirun is missing" in line
 
 
@@ -91,10 +92,12 @@ def test_a_missing_launcher_is_one_clear_line(tmp_path):
         ({"command": "echo $NEVER_SET on"}, 0, "on clean"),
         ({"script": "(exit 5)\necho on"}, 5, "clean"),
         ({"script": "echo on\n(exit 5)", "strict": False}, 5, "on clean"),
-        ({"init": "false", "command": "echo on"}, 1, "clean"),
-        ({"setup": "false", "command": "echo on"}, 1, "clean"),
+        ({"init": "false", "command": "echo on"}, 1, ""),
+        ({"setup": "false", "command": "echo on"}, 1, ""),
         ({"command": "exit 7", "cleanup": "echo clean; exit 0"}, 7, "clean"),
-        ({"command": "true", "cleanup": "echo clean; false; echo more"}, 0, "clean"),
+        ({"command": "true", "cleanup": "echo clean; (exit 4); echo more"}, 4, "clean"),
+        ({"command": "exit 7", "cleanup": "echo clean; exit 4"}, 7, "clean"),
+        ({"command": "true", "cleanup": "false; echo clean; false", "strict": False}, 0, "clean"),
         ({"init": "false", "env": {"OUT": "a"}, "command": "true", "cleanup": 'echo rm "$OUT"/*'}, 1, ""),
         ({"workdir": "$NEVER_SET", "command": "echo on"}, 1, ""),
     ],

@@ -179,3 +179,33 @@ def test_a_logins_timeout_and_the_jobs_own_hostname_do_no_harm(lsf):
 def test_a_raw_array_has_its_index(cluster):
     raw = {"lsf": {"directives": ['-J "a[3]"']}, "slurm": {"directives": ["--array=3"]}}
     assert printed(cluster.run(render(raw | {"command": "echo I $HPCGEN_INDEX"}, cluster.profile)).log, "I") == [["3"]]
+
+
+@pytest.mark.parametrize("launcher", ["mpi", "openmpi", "mpich", "torch"])
+def test_launches_at_the_same_time_take_the_nodes_least_in_use(cluster, launcher):
+    script = """
+        meet() { echo "$1 $HOSTNAME"; touch "$1"; until [[ -e A && -e B ]]; do sleep 0.1; done; }
+        export -f meet
+        launch --nodes 1 bash -c 'meet A' &
+        launch --nodes 1 bash -c 'meet B' &
+        wait
+        launch --nodes 1 bash -c 'echo LATER $HOSTNAME'
+    """
+    profile = write_profile(cluster.folder, f"extends: {cluster.profile}\n{PROGRAMS}")
+    done = cluster.run(render({"nodes": 2, "gpus_per_node": 1, "launcher": launcher, "script": script}, profile))
+    assert sorted(printed(done.log, "A") + printed(done.log, "B")) == [["n1"], ["n2"]], done.log
+    assert (printed(done.log, "LATER"), "shares" in done.log, done.status) == ([["n1"]], False, 0)
+
+
+def test_a_launch_that_must_share_says_so_and_one_elsewhere_meets_there(lsf):
+    lsf.configure(hosts={name: Host("0") for name in ("n1", "n2", "n3")})
+    script = """
+        launch --nodes 1 bash -c 'touch up; until [[ -e over ]]; do sleep 0.1; done' &
+        until [[ -e up ]]; do sleep 0.1; done
+        launch --nodes 2 bash -c 'echo RANK $RANK $HOSTNAME $MASTER_ADDR'
+        launch touch over
+        wait
+    """
+    done = lsf.run(render({"nodes": 3, "gpus_per_node": 1, "launcher": "torch", "script": script}, "lsf"))
+    assert printed(done.log, "RANK") == [["0", "n2", "n2"], ["1", "n3", "n2"]], done.log
+    assert done.log.count("shares the GPUs and cores of n1") == 1

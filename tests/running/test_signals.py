@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.labs.clusters import wait_until
-from tests.support import printed, render, run_script
+from tests.support import printed, render
 
 CHECKPOINT = {"walltime": "1h", "bind": "none", "checkpoint": {"requeue": 1}}
 # It counts for longer than a shell waits before it passes a signal on.
@@ -74,7 +74,8 @@ def test_a_signal_to_every_process_arrives_once(start, keys, order):
 
 def test_a_signal_to_a_ranks_wrapper_alone_is_passed_on_once(start, tmp_path):
     shell = start(CHECKPOINT | {"command": COUNTER})
-    wrapper = int((tmp_path / "up").read_text())
+    reporter = int((tmp_path / "up").read_text())
+    wrapper = int(Path(f"/proc/{reporter}/stat").read_text().rpartition(") ")[2].split()[1])
     terminate([wrapper, wrapper], pause=0.2)
     log = shell.communicate(timeout=30)[0]
     assert (log.splitlines().count("TERM"), shell.returncode) == (1, 0), log
@@ -99,10 +100,25 @@ def test_cleanup_runs_in_any_order(start, keys, order):
         assert printed(log, "cleanup") == [["ran"]], log
 
 
-@pytest.mark.parametrize("strict", [True, False])
-def test_cleanup_runs_when_the_signal_arrives_just_after_it_has_ended_the_program(tmp_path, strict):
-    # The moment that matters is the one before the exiting shell first changes a trap.
-    setup = 'trap() { unset -f trap; echo "signal sent"; kill "$BASHPID"; trap "$@"; }; export -fn trap'
-    job = {"strict": strict, "setup": setup, "script": "(exit 143)", "cleanup": "echo cleanup ran"}
-    result = run_script(render(job, "local"), tmp_path)
-    assert (result.stdout, result.returncode) == (b"signal sent\ncleanup ran\n", -signal.SIGTERM), result.stderr
+@pytest.mark.parametrize("ending", ["exit 3", "fail() { false; }; fail", "true"])
+def test_no_moment_of_a_signal_costs_the_job_its_cleanup(tmp_path, ending):
+    # Each run signals all of its processes a little later, from before the job's last line to after it.
+    for delay in range(0, 400, 25):
+        script = f"(for _ in {{0..{delay * 10}}}; do :; done; kill 0) & for _ in {{1..1000}}; do :; done; {ending}"
+        (tmp_path / "job.sh").write_text(render({"script": script, "cleanup": "echo cleanup ran"}, "local"))
+        done = subprocess.run(["bash", "job.sh"], cwd=tmp_path, capture_output=True, text=True, start_new_session=True)
+        assert printed(done.stdout, "cleanup") == [["ran"]], done.stderr
+
+
+def test_a_signal_to_the_batch_shell_as_it_starts_is_never_lost(tmp_path):
+    (tmp_path / "job.sh").write_text(render(CHECKPOINT | {"command": "sleep 60"}, "local"))
+    shells = []
+    for delay in range(0, 40, 2):
+        shells.append(subprocess.Popen(["bash", "job.sh"], cwd=tmp_path, start_new_session=True))
+        time.sleep(delay / 1000)
+        shells[-1].terminate()
+    statuses = {shell.wait(30) for shell in shells}
+    for shell in shells:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(shell.pid, signal.SIGKILL)
+    assert statuses <= {143, -signal.SIGTERM}

@@ -160,3 +160,12 @@ def test_what_holds_at_the_top_of_a_script_still_holds(tmp_path, body):
     path = tmp_path / "job.sh"
     path.write_text(render(imported(sbatch("-J name", body=body))))
     assert subprocess.run(["bash", path], capture_output=True, text=True, cwd=tmp_path).stdout == "1\n"
+
+
+def test_an_exported_value_may_still_name_what_is_unset():
+    script = "#!/bin/bash\n#SBATCH -t 5\nexport A=$SCRATCH/a\nexport B=$A:$HOME:$B\n./a\n"
+    assert keys(script)["env"] | {"OMP_NUM_THREADS": None} == {
+        "A": "${SCRATCH-}/a",
+        "B": "$A:$HOME:$B",
+        "OMP_NUM_THREADS": None,
+    }

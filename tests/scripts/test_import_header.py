@@ -175,9 +175,10 @@ OPEN_LAYOUTS = [
 @pytest.mark.parametrize(("script", "expected"), OPEN_LAYOUTS, ids=range(len(OPEN_LAYOUTS)))
 def test_counts_that_stay_raw_still_reach_the_other_scheduler(script, expected):
     own, other = ("lsf", "slurm") if "#BSUB" in script else ("slurm", "lsf")
-    request = planned(imported(script), other).plan.request
+    # A launch that has stayed as it was is refused there, until the user replaces it.
+    request = planned(imported(script), other, force=True).plan.request
     assert (request.nodes, request.tasks_per_node, request.cpus_per_node, request.gpus_per_node) == expected
-    assert "is left behind" in notes(imported(script), other)
+    assert "is left behind" in notes(imported(script), other, force=True)
     at_home = " ".join(header(imported(script), own))
     assert all(line.split()[-1].strip('"') in at_home for line in keys(script)[own]["directives"])
 

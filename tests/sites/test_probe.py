@@ -86,7 +86,7 @@ def test_a_larger_slurm_cluster(tmp_path):
         "cpu128: {cpus: 128, memory: 503GB, gpus: 0}",
         "mi250-x8: {cpus: 112, threads_per_core: 2, memory: 8GB, gpus: 8, gpu_vendor: amd, gpu_model: mi250}",
         "# UNKNOWN: the limits of each QOS",
-        "# UNKNOWN: which --mpi plug-in",
+        "mpi: srun",
     ):
         assert line in result.stdout
     assert [*site.gpu_models] == ["1g.10gb", "a100", "mi250"]

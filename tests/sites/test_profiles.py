@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -194,3 +195,33 @@ def test_the_schema_takes_the_built_in_profiles_and_no_unknown_key():
     assert validator.is_valid({"queues": {"gpu": None}, "gpu_models": {"a100": None}, "node_types": {"n": None}})
     for wrong in ({"queus": {}}, {"queues": {"a": {"max_nodes": "x"}}}, {"defaults": {"gpu": {"modes": "x"}}}):
         assert not validator.is_valid(wrong)
+
+
+@pytest.fixture
+def own_folder():
+    path = Path(os.environ["XDG_CONFIG_HOME"], "hpcgen/profiles")
+    path.mkdir(parents=True)
+    return path
+
+
+def test_a_users_file_goes_on_top_of_one_from_the_sites_module(folder, own_folder):
+    write_profile(folder, "extends: slurm\ndefaults: {account: general, qos: low}", "default")
+    write_profile(own_folder, "extends: default\ndefaults: {account: proj42}", "default")
+    result = cli("render", "-", input="command: a")
+    assert ("--account=proj42" in result.stdout, "--qos=low" in result.stdout, result.stderr) == (True, True, "")
+
+
+@pytest.mark.parametrize(("name", "variables"), [("centre", {}), ("default", {"HPCGEN_PROFILE": "centre"})])
+def test_a_users_file_that_is_not_used_is_named(folder, own_folder, name, variables):
+    write_profile(folder, "extends: slurm", "centre")
+    write_profile(folder, "extends: centre", "default")
+    path = write_profile(own_folder, "extends: slurm\ndefaults: {account: proj42}", name)
+    assert f"{path}: note: this profile is not used" in cli("render", "-", input="command: a", env=variables).stderr
+
+
+def test_a_broken_link_among_the_users_files_is_an_error(own_folder):
+    (own_folder / "slurm.yaml").symlink_to("moved.yaml")
+    assert (
+        "slurm.yaml: error: cannot read it"
+        in cli("render", "-", "-p", "slurm", input="command: a", cwd=own_folder).stderr
+    )

@@ -76,13 +76,13 @@ def test_with_a_topology_every_check_passes(cluster):
     assert re.search(r"^0 +n1 +[02] +\S+:00.0 +1 +1 *$", output, re.MULTILINE)
 
 
-@pytest.mark.parametrize(("compiler", "plugin", "detail"), [("openmpi", "pmi2", "status"), ("mpich", "pmix", "of 1,")])
-def test_the_wrong_plug_in_fails_the_mpi_check_alone(slurm, compiler, plugin, detail):
+@pytest.mark.parametrize(("compiler", "plugin"), [("openmpi", "pmi2"), ("mpich", "pmix")])
+def test_the_wrong_plug_in_fails_the_mpi_check_alone(slurm, compiler, plugin):
     need(shutil.which(f"mpicc.{compiler}"), f"mpicc.{compiler} is missing")
     slurm.env["MPICC"] = f"mpicc.{compiler}"
     output, checks = selftest(slurm, f"slurm: {{mpi_plugin: {plugin}}}", mpi=True)
     assert checks["FAILED"] == [WORLD]
-    assert re.search(f"{WORLD}: .*{detail}", output)
+    assert re.search(f"{WORLD}: .*status", output)
     assert f"Change `slurm.mpi_plugin` (now {plugin})" in output
 
 

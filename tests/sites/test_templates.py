@@ -5,7 +5,7 @@ import pytest
 from hpcgen.sites.checks import check_profile
 from hpcgen.spec.documents import read_document
 from hpcgen.templating.overrides import BLOCKS
-from tests.support import header, printed, refusal, render, write_profile
+from tests.support import header, printed, refusal, render, run_script, write_profile
 
 JOB = {"command": "echo step job"}
 EXTENDS = '{% extends "script.j2" %}\n'
@@ -93,3 +93,8 @@ def test_a_template_must_extend_and_keep_commands_out_of_the_header(site):
 def test_check_finds_a_template_that_breaks_the_shell(site):
     (found,) = check_profile(read_document(site(EXTENDS + block("site_setup", "echo (oops"))))
     assert (found.key, found.remedy) == ("templates", "It stops at: echo (oops")
+
+
+def test_a_command_that_execs_does_not_skip_the_sites_lines(site, tmp_path):
+    profile = site(EXTENDS + block("job", "{{ super() }}echo after"))
+    assert run_script(render({"command": "exec echo own"}, profile), tmp_path).stdout == b"own\nafter\n"

@@ -164,7 +164,8 @@ def test_a_scheduler_that_cannot_bind_these_ranks_is_refused(profile):
 def test_only_numbers_change_with_the_count_of_nodes_and_ranks(profile, launcher):
     def words(nodes, gpus, ranks):
         keys = {"nodes": nodes, "gpus_per_node": gpus, "tasks_per_node": ranks, "launcher": launcher}
-        return re.sub(r"\d+", "N", render(JOB | keys | {"gpu": {"mps": True}}, profile)).replace("\\\n", "").split()
+        script = render(JOB | keys | {"gpu": {"mps": True}}, profile).rpartition("# Checksum")[0]
+        return re.sub(r"\d+", "N", script).replace("\\\n", "").split()
 
     assert words(2, 2, 2) == words(4096, 8, 128)
 
@@ -176,3 +177,13 @@ def test_a_rank_touches_no_shared_file(tmp_path):
     assert rank.shared_files() == set()
     rank.words[3] = f": >marker; {rank.words[3]}"
     assert rank.shared_files() == {"marker"}
+
+
+def test_a_slow_nvidia_smi_does_not_cost_the_binding(tmp_path):
+    root = QUAD.build(tmp_path)
+    program = root / "bin/nvidia-smi"
+    program.write_text(program.read_text().replace("\n", "\nsleep 20\n", 1))
+    (root / "job.sh").write_text(render({"launcher": "torch", "gpus": 2, "command": "true"}, "lsf"))
+    env = on_host(root, os.environ | {"CUDA_VISIBLE_DEVICES": "0,1"})
+    done = subprocess.run(["bash", "job.sh"], cwd=root, env=env, capture_output=True, text=True)
+    assert announced(done.stderr) == [("0", NEAR["0"]), ("1", NEAR["1"])]

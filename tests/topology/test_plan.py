@@ -177,7 +177,7 @@ def test_the_readmes_picture_is_current_and_loads_nothing(command, monkeypatch):
         (["--topology=job.yaml"], {}, "job.yaml:1:"),
         (["--topology=missing"], {}, "missing: error: cannot read it"),
         (["--svg=missing/plan.svg"], {}, "cannot write it"),
-        (["--svg=job.yaml"], {}, "would overwrite a file that it is made from"),
+        (["--svg=job.yaml"], {}, "would be lost"),
         ([], {"nodez": 2}, "nodez"),
     ],
 )

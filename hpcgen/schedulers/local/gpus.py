@@ -8,9 +8,11 @@ import os
 import subprocess
 from collections.abc import Sequence
 
-from hpcgen.errors import Report, counted
+from hpcgen.errors import Report, counted, refusal
 from hpcgen.spec.job import Gpu
 from hpcgen.spec.site import NodeType
+
+PATIENCE = 45
 
 _QUERY = ("nvidia-smi", "--query-gpu=index,uuid,pci.bus_id", "--format=csv,noheader")
 _AMD_VARIABLES = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
@@ -39,9 +41,12 @@ class MachineGpus:
         if self.amd:
             return {str(number): "" for number in range((self.node and self.node.gpus) or 0)}
         try:
-            listing = subprocess.run(_QUERY, capture_output=True, text=True, timeout=10, stdin=subprocess.DEVNULL)
-        except (OSError, subprocess.TimeoutExpired):
+            listing = subprocess.run(_QUERY, capture_output=True, text=True, timeout=PATIENCE, stdin=subprocess.DEVNULL)
+        except OSError:
             return {}
+        except subprocess.TimeoutExpired:  # to take that for no GPU would run the job on the CPU
+            remedy = "Check the driver, or write `gpus_per_node: 0`."
+            raise refusal(f"nvidia-smi gave no answer in {PATIENCE} seconds", remedy) from None
         rows = (line.split(", ") for line in listing.stdout.splitlines())
         return {row[0]: row[1] for row in rows if len(row) == 3 and row[0].isdigit()}
 

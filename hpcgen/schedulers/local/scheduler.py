@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any
+import sys
+from typing import Any, get_args
 
 from hpcgen import shell
 from hpcgen.errors import BadValue, Report, counted
 from hpcgen.model import Code, Counts, Directive, Plan, Role
 from hpcgen.schedulers.common import ENTER, find_gpus
 from hpcgen.schedulers.local.gpus import MachineGpus
-from hpcgen.spec.job import Job
+from hpcgen.spec.job import Job, MpiName
 from hpcgen.spec.site import HeaderRules, Site
 
 _FOR_A_SCHEDULER = (
@@ -27,6 +28,10 @@ _FOR_A_SCHEDULER = (
     "after",
 )
 _GPU_REQUESTS = ("mode", "dedicated", "per_socket", "nvlink", "model", "memory", "mig")
+
+
+def _names_ranks(job: Job) -> bool:
+    return bool(job.tasks or job.tasks_per_node or job.gpus or job.gpus_per_node)
 
 
 class Local:
@@ -53,11 +58,16 @@ class Local:
             report.note("nodes", f"this machine runs one node's share of the {job.nodes}")
             totals = {key: total for key in ("gpus", "tasks") if (total := getattr(job, key)) and not total % job.nodes}
             update |= {"nodes": 1} | {key: total // job.nodes for key, total in totals.items()}
+        job = job.model_copy(update=update)
+        job = job.model_copy(update=self._gpus(job, site, report))
         if (job.cpus_per_node or 0) > (cpus := os.cpu_count() or 1):
             message = f"this machine has only {counted(cpus, 'CPU')}"
             report.note("cpus_per_node", message, f"Add `local: {{cpus_per_node: {cpus}}}`.")
-        job = job.model_copy(update=update)
-        return job.model_copy(update=self._gpus(job, site, report))
+        # The per-node launchers count the CPUs when they start. For the others, ranks follow from this key.
+        if job.cpus_per_node and job.launcher in ("torch", "mpi", *get_args(MpiName)) and not _names_ranks(job):
+            usable = len(os.sched_getaffinity(0)) if sys.platform == "linux" else cpus
+            job = job.model_copy(update={"cpus_per_node": min(job.cpus_per_node, max(usable, job.cpus_per_task or 1))})
+        return job
 
     def _gpus(self, job: Job, site: Site, report: Report) -> dict[str, Any]:
         """With no count in the job, it takes every GPU that it may. A filter is settled to a plain `include`."""
@@ -96,6 +106,9 @@ class Local:
     def spell(self, directive: Directive) -> str:
         raise BadValue("there is no scheduler to read a directive")
 
+    def cluster(self, plan: Plan) -> str | None:
+        return None
+
     def names_hosts(self, site: Site) -> bool:
         return True
 
@@ -121,7 +134,7 @@ class Local:
         if plan.array:
             lines.append("export HPCGEN_INDEX=${hpcgen_index:?run one element with: hpcgen run JOB --index N}")
         if plan.job.checkpoint:
-            lines.append("export HPCGEN_RESTART=${hpcgen_restart:-0}")
+            lines += ["export HPCGEN_RESTART=${hpcgen_restart:-0}", "hpcgen_requeues=$HPCGEN_RESTART"]
             parts.append("local_requeue")
         return Code(tuple(lines), tuple(parts))
 

@@ -11,8 +11,9 @@ from collections.abc import Sequence
 
 from hpcgen.errors import refusal
 from hpcgen.model import Plan
-from hpcgen.schedulers.client import JobId, Record, State
+from hpcgen.schedulers.client import Record, State
 from hpcgen.schedulers.commands import ask
+from hpcgen.spec.ids import JobId
 
 _FIELDS = (
     "jobid jobindex job_name stat pend_reason exit_code exit_reason queue exec_host output_file error_file"
@@ -27,7 +28,7 @@ _NO_SUCH_JOB = re.compile(r"is not found|No (?:\w+ )?job found")
 
 class LsfClient:
     submitter = "bsub"
-    accepted = re.compile(r"^Job <(\d+)> is submitted.*", re.MULTILINE)
+    accepted = re.compile(r"^Job <(?P<number>\d+)> is submitted.*", re.MULTILINE)
     unsure = re.compile(r"Failed in an LSF library call|[Tt]imed? ?out|not responding")
     rehearsal: tuple[str, ...] = ()
     copies_file = False
@@ -74,6 +75,8 @@ class LsfClient:
 
 
 def _spell(job: JobId) -> str:
+    if job.cluster:
+        raise refusal(f"`{job}` is a Slurm job's id", "Name that cluster's profile with -p.")
     return f"{job.number}[{job.element}]" if job.element is not None else str(job.number)
 
 

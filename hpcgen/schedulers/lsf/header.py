@@ -16,8 +16,6 @@ KILOBYTES_IN = {"KB": 1, "MB": 1 << 10, "GB": 1 << 20, "TB": 1 << 30}
 # LSF warns every process of the job at once. Only a signal that they all ignore by default leaves the launchers alive.
 WARNING_SIGNAL = "URG"
 
-_CONDITION = {"ok": "done", "failed": "exit", "any": "ended"}
-
 
 def directives(plan: Plan, report: Report) -> list[Directive]:
     job = plan.job
@@ -35,7 +33,7 @@ def directives(plan: Plan, report: Report) -> list[Directive]:
         header += [Directive("-B")] if "begin" in job.mail.when else []
         if "end" in job.mail.when or "fail" in job.mail.when:
             header.append(Directive("-N" if "end" in job.mail.when else "-Ne"))
-    if conditions := [f"{word}({id})" for key, word in _CONDITION.items() for id in getattr(job.after, key)]:
+    if conditions := _conditions(plan):
         header += [Directive("-w", " && ".join(conditions)), Directive("-ti")]
     if job.checkpoint:
         header += [Directive("-wa", WARNING_SIGNAL), Directive("-wt", str(divide_up(job.checkpoint.before, 60)))]
@@ -45,6 +43,16 @@ def directives(plan: Plan, report: Report) -> list[Directive]:
             "qos", "ignored, since LSF has no QOS", 'For a service class, add `lsf: {directives: ["-sla NAME"]}`.'
         )
     return header
+
+
+def _conditions(plan: Plan) -> list[str]:
+    after = plan.job.after
+    # For an array, exit() needs every element to fail. But only exit() is sure to end a job that waits in vain.
+    failures = (
+        f"exit({number})" if number in plan.single_jobs else f"ended({number}) && !done({number})"
+        for number, *_ in after.failed
+    )
+    return [*(f"done({id.number})" for id in after.ok), *failures, *(f"ended({id.number})" for id in after.any)]
 
 
 def index_shift(plan: Plan) -> int:

@@ -31,7 +31,9 @@ def interpret(header: Header, use: Use, site: Site | None) -> Reading:
     _mail(reading)
     reading.add_workdir("-cwd")
     if stated := header.get("-w"):
-        reading.add([stated], values.dependency(stated.text))
+        part = reading.add([stated], values.dependency(stated.text))
+        if part.keys and "exit" in stated.text:
+            part.note = "`after.failed` needs one element of an array to fail, where exit() needs all"
     _warning(reading)
     if (stated := header.get("-g")) and stated.text.isdigit():
         message = "in a header, -g names a job group and asks for no GPU; it is jsrun's -g that counts GPUs"

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
+from pathlib import Path
 
 from hpcgen import shell
 from hpcgen.errors import BadValue, Report
 from hpcgen.model import Code, Counts, Directive, Plan, Role
+from hpcgen.results import EVERYONE, GROUP, readers
 from hpcgen.schedulers.common import file_stem, note_local_filters, replace
 from hpcgen.schedulers.lsf import gpus, header, options, requirements
 from hpcgen.spec.job import Job
@@ -23,6 +26,7 @@ _ROLES: dict[str, Role] = {
     "-eo": "error",
 }
 _SAME_AS = {"-oo": "-o", "-eo": "-e", "-Ne": "-N", "-rn": "-r"}
+_LOG_OPTIONS = ("-o", "-oo", "-e", "-eo")
 _REPEATABLE = frozenset({"-f", "-data", "-ext"})
 
 
@@ -100,6 +104,9 @@ class Lsf:
         family = _SAME_AS.get(raw.option, raw.option)
         return replace(header, raw, lambda old: _SAME_AS.get(old.option, old.option) == family)
 
+    def cluster(self, plan: Plan) -> str | None:
+        return None
+
     def names_hosts(self, site: Site) -> bool:
         return site.lsf.mpi_hosts
 
@@ -124,12 +131,15 @@ class Lsf:
                 "# This LSF sets the MPS variable instead of a GPU list, so a list can only be the submitter's."
             )
             lines.append("[[ -z ${CUDA_MPS_PIPE_DIRECTORY-} ]] || unset CUDA_VISIBLE_DEVICES")
+        logs = _prepare_logs(plan)
+        lines += logs.lines
+        parts += logs.parts
         if plan.job.checkpoint:
             parts.append("lsf_requeue")
             lines.append("hpcgen_count_restarts")
             if plan.job.checkpoint.requeue:
-                logs = [_at_run_time(path) for path in (plan.output, plan.error or plan.output)]
-                lines.append(f"hpcgen_append_to {' '.join(logs)}")
+                paths = [_at_run_time(path) for path in (plan.output, plan.error or plan.output)]
+                lines.append(f"hpcgen_append_to {' '.join(paths)}")
         return Code(tuple(lines), tuple(parts))
 
     def given_mps(self, plan: Plan) -> Code:
@@ -145,8 +155,21 @@ class Lsf:
         return header.WARNING_SIGNAL
 
 
+def _prepare_logs(plan: Plan) -> Code:
+    """LSF writes the logs when the job ends, so the script can still make their folders and say who may read them."""
+    logs = {found.option[1]: found.value or "" for found in plan.directives if found.option in _LOG_OPTIONS}
+    folders = dict.fromkeys(os.path.dirname(path) for path in logs.values() if "/" in path and path != os.devnull)
+    make = f"[[ -z ${{LSB_JOBID-}} ]] || mkdir -p -- {' '.join(map(_at_run_time, folders))} # or LSF would drop the log"
+    files, close = [path for path in plan.sources if os.path.isfile(path)], None
+    if files and "o" in logs and (allowed := readers(files, Path(logs["o"]).parent)) != EVERYONE:
+        close = Code(
+            (f"hpcgen_close_log {'o' if allowed & GROUP else 'go'} {_at_run_time(logs['o'])}",), ("lsf_private",)
+        )
+    return Code.join(make if folders else None, close)
+
+
 def _at_run_time(log: str) -> str:
-    text = log.replace("$", "$$").replace("%J", "${LSB_JOBID}").replace("%I", "${LSB_JOBINDEX}")
+    text = log.replace("$", "$$").replace("%J", "${LSB_JOBID-}").replace("%I", "${LSB_JOBINDEX-}")
     return shell.quote_expanding(text)
 
 

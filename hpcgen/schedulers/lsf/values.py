@@ -101,7 +101,7 @@ def job_name(text: str) -> tuple[str, Array | None]:
 def dependency(text: str) -> dict[str, list[str]]:
     """The `after` keys; none if they cannot say it."""
     keys: dict[str, list[str]] = {}
-    for term in text.replace(" ", "").split("&&"):
+    for term in re.sub(r"ended\(([0-9]+)\)&&!done\(\1\)", r"exit(\1)", text.replace(" ", "")).split("&&"):
         if not (found := re.fullmatch(r"(done|exit|ended)\(([0-9]+)\)|([0-9]+)", term)):
             return {}
         keys.setdefault(f"after.{_AFTER[found[1] or 'done']}", []).append(found[2] or found[3])

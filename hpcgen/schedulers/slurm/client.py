@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from hpcgen.errors import refusal
 from hpcgen.model import Plan
-from hpcgen.schedulers.client import JobId, Record, State
+from hpcgen.schedulers.client import Record, State
 from hpcgen.schedulers.commands import ask
+from hpcgen.spec.ids import JobId, on_cluster
 
 _SEPARATOR = "\x1f"
 # scontrol fills log patterns in wrongly for arrays, while squeue gives them as typed.
@@ -51,7 +52,10 @@ _VARIABLES = {
 class SlurmClient:
     submitter = "sbatch"
     # The second form is that of --parsable.
-    accepted = re.compile(r"^(?:Submitted batch job |(?=\d+(?:;\S+)?\s*\Z))(\d+).*", re.MULTILINE)
+    accepted = re.compile(
+        r"^(?:Submitted batch job |(?=\d+(?:;\S+)?\s*\Z))(?P<number>\d+)(?:(?: on cluster |;)(?P<cluster>[\w.-]+))?.*",
+        re.MULTILINE,
+    )
     unsure = re.compile("Socket timed out|Zero Bytes were transmitted|Unexpected message received")
     rehearsal: tuple[str, ...] = ("--test-only",)
     copies_file = True
@@ -62,29 +66,52 @@ class SlurmClient:
         return {name: option for name, option in named if os.environ.get(name) not in (None, "", header[option])}
 
     def records(self, jobs: Sequence[JobId]) -> list[Record]:
-        which = f"--jobs={','.join(map(str, jobs))}" if jobs else f"--user={os.getuid()}"
-        layout = ",".join(f"{field}:{_SEPARATOR}" for field in _QUEUE_FIELDS.split())
-        answer = ask(["squeue", "--noheader", "--all", "--states=all", which, f"--Format={layout}"], hide=_FILTERS)
-        if answer.status and "Invalid job id" in answer.stderr:
-            return []
-        return list(map(_queued, _rows(answer.checked(), _QUEUE_FIELDS)))
+        groups = _by_cluster(jobs) or {None: []}
+        return [record for cluster, ids in groups.items() for record in _in_queue(cluster, ids)]
 
     def history(self, job: JobId) -> list[Record]:
         if not shutil.which("sacct"):
             return []
-        options = ["--noheader", "--allocations", "--parsable", f"--delimiter={_SEPARATOR}", f"--jobs={job}"]
+        options = ["--noheader", "--allocations", "--parsable", f"--delimiter={_SEPARATOR}", f"--jobs={job.local}"]
+        options += _choosing(job.cluster)
         answer = ask(["sacct", *options, f"--format={_ACCOUNT_FIELDS.replace(' ', ',')}"], hide=_FILTERS)
         if answer.status and "storage is disabled" in answer.stderr:
             return []
-        return list(map(_accounted, _rows(answer.checked(), _ACCOUNT_FIELDS)))
+        return _from(job.cluster, map(_accounted, _rows(answer.checked(), _ACCOUNT_FIELDS)))
 
     def held_back(self, record: Record) -> tuple[str, str]:
         return "", ""
 
     def cancel(self, jobs: Sequence[JobId]) -> None:
-        answer = ask(["scancel", *map(str, jobs)], hide=_FILTERS)
-        if answer.status != 0 or "scancel: error" in answer.stderr:  # some refusals leave the status at 0
-            raise answer.failure()
+        for cluster, ids in _by_cluster(jobs).items():
+            answer = ask(["scancel", *_choosing(cluster), *ids], hide=_FILTERS)
+            if answer.status != 0 or "scancel: error" in answer.stderr:  # some refusals leave the status at 0
+                raise answer.failure()
+
+
+def _by_cluster(jobs: Sequence[JobId]) -> dict[str | None, list[str]]:
+    groups: dict[str | None, list[str]] = {}
+    for job in jobs:
+        groups.setdefault(job.cluster, []).append(job.local)
+    return groups
+
+
+def _choosing(cluster: str | None) -> list[str]:
+    return [f"--clusters={cluster}"] if cluster else []
+
+
+def _from(cluster: str | None, records: Iterable[Record]) -> list[Record]:
+    return [record._replace(id=on_cluster(cluster, record.id)) for record in records]
+
+
+def _in_queue(cluster: str | None, ids: Sequence[str]) -> list[Record]:
+    which = f"--jobs={','.join(ids)}" if ids else f"--user={os.getuid()}"
+    layout = ",".join(f"{field}:{_SEPARATOR}" for field in _QUEUE_FIELDS.split())
+    options = ["--noheader", "--all", "--states=all", *_choosing(cluster), which, f"--Format={layout}"]
+    answer = ask(["squeue", *options], hide=_FILTERS)
+    if answer.status and "Invalid job id" in answer.stderr:
+        return []
+    return _from(cluster, map(_queued, _rows(answer.checked(), _QUEUE_FIELDS)))
 
 
 def _rows(printed: str, fields: str) -> Iterator[dict[str, str]]:

@@ -36,20 +36,23 @@ def directives(plan: Plan, report: Report) -> list[Directive]:
         if path and "\\" in path:
             report.error(key, "Slurm drops a backslash from a log path, and then expands no pattern", "Remove it.")
         header += [Directive(option, path, key)] if path else []
+    # Otherwise a requeue, or another job with the same log, would empty it.
+    header.append(Directive("--open-mode", "append"))
     if job.mail:
         header += [Directive("--mail-user", job.mail.to, "mail.to")] if job.mail.to else []
         header += [Directive("--mail-type", ",".join(job.mail.when).upper())] if job.mail.when else []
     if plan.array:
         at_once = f"%{plan.array.at_once}" if plan.array.at_once else ""
         header.append(Directive("--array", plan.array.spell() + at_once))
-    if waits := [":".join([word, *ids]) for key, word in _DEPENDENCY.items() if (ids := getattr(job.after, key))]:
+    awaited = {word: [str(id.number) for id in getattr(job.after, key)] for key, word in _DEPENDENCY.items()}
+    if waits := [":".join([word, *numbers]) for word, numbers in awaited.items() if numbers]:
         # Without the second, a job whose condition can never hold waits for ever.
         header += [Directive("--dependency", ",".join(waits)), Directive("--kill-on-invalid-dep", "yes")]
     if job.checkpoint:
         if job.checkpoint.before > MAX_WARNING_SECONDS:
             report.error("checkpoint.before", "Slurm warns at most 18 hours ahead", "Give a shorter time.")
         header.append(Directive("--signal", f"B:{warning_signal(job)}@{job.checkpoint.before}"))
-        header += [Directive("--requeue"), Directive("--open-mode", "append")] if job.checkpoint.requeue else []
+        header += [Directive("--requeue")] if job.checkpoint.requeue else []
     # sbatch also obeys #BSUB and #PBS lines, even inside here-documents.
     return [*header, Directive("--ignore-pbs")]
 

@@ -109,11 +109,7 @@ def _queue(partition: Fields, node: str | list[str] | None, default: Fields) -> 
 def _mpi(draft: Draft, default_plugin: str) -> None:
     if default_plugin not in ("none", "(null)"):
         draft.add("mpi", "srun", why=f"with the cluster's default plug-in, {default_plugin}")
-    elif not (mpi := find_mpi()):
-        what = "which --mpi plug-in your MPI needs. Load its module and probe again."
-        draft.unknown(what, "slurm: {mpi_plugin: pmix}")
-    elif _PLUGIN_FOR[mpi] in (optional(["srun", "--mpi=list"]) or ""):
-        draft.add("mpi", "srun")
-        draft.add("slurm", {"mpi_plugin": _PLUGIN_FOR[mpi]}, why=f"for the {mpi} on PATH")
-    else:
+    elif (mpi := find_mpi()) and _PLUGIN_FOR[mpi] not in (optional(["srun", "--mpi=list"]) or ""):
         draft.add("mpi", mpi, why=f"srun has no {_PLUGIN_FOR[mpi]} plug-in")
+    else:
+        draft.add("mpi", "srun", why="each job takes the plug-in that suits its MPI")

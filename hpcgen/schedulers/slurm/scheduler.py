@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 
 from hpcgen import shell
@@ -99,6 +100,10 @@ class Slurm:
 
         return replace(header, raw, replaces)
 
+    def cluster(self, plan: Plan) -> str | None:
+        stated = next((found.value for found in plan.directives if found.option in ("--clusters", "--cluster")), None)
+        return os.environ.get("SBATCH_CLUSTERS") or os.environ.get("SLURM_CLUSTERS") or stated
+
     def names_hosts(self, site: Site) -> bool:
         return False
 
@@ -115,13 +120,18 @@ class Slurm:
         lines = ["hpcgen_read_allocation"]
         if plan.in_array:
             lines.append("export HPCGEN_JOB_ID=${SLURM_ARRAY_JOB_ID:-$HPCGEN_JOB_ID} HPCGEN_INDEX=$SLURM_ARRAY_TASK_ID")
-        if plan.launches and (plan.launcher.name != "none" or plan.job.container.image):
+        parts, has_steps = ["slurm"], plan.launches and (plan.launcher.name != "none" or plan.job.container.image)
+        if has_steps:
             lines += forget_outer_job(plan)
             if plan.job.script:
                 lines.append("export SLURM_OVERLAP=1 # or one launch would wait for another to end")
         if plan.job.checkpoint:
-            lines.append("export HPCGEN_RESTART=${SLURM_RESTART_COUNT:-0}")
-        return Code(tuple(lines), ("slurm", "slurm_requeue") if plan.job.checkpoint else ("slurm",))
+            lines += ["hpcgen_count_restarts", "hpcgen_on_failure=hpcgen_note_preemption"]
+            parts += ["slurm_id", "slurm_requeue"]
+        elif has_steps:
+            lines.append("hpcgen_on_failure=hpcgen_await_preemption")
+            parts += ["slurm_id", "slurm_preemption"]
+        return Code(tuple(lines), tuple(parts))
 
     def given_mps(self, plan: Plan) -> Code:
         return Code()
@@ -129,7 +139,7 @@ class Slurm:
     def on_each_node(self, plan: Plan, counts: Counts, function: str, *options: str) -> Code:
         step = srun(plan, Counts(counts.nodes, "1", counts.nodes), plan.request.cpus_per_node)
         # `none` keeps Slurm's PMI variables from making the workers look like MPI ranks.
-        words = [*step.lines, "--mpi=none", "--cpu-bind=none", *options, ENTER, function]
+        words = ["hpcgen_exec", *step.lines, "--mpi=none", "--cpu-bind=none", *options, ENTER, function]
         return Code((shell.statement(words),), step.parts)
 
 

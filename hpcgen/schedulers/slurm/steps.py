@@ -28,9 +28,8 @@ def _unset_all_but(options: frozenset[str]) -> tuple[str, ...]:
 
 
 def srun(plan: Plan, counts: Counts, cpus_per_task: int) -> Code:
-    """The words, one in each of `lines`."""
+    """The words from srun on, one in each of `lines`."""
     words = [
-        "hpcgen_exec",
         shell.quote(plan.program("srun")),
         f"--nodes={counts.nodes}",
         f"--ntasks={counts.total}",

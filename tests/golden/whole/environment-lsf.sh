@@ -12,34 +12,47 @@
 #BSUB -sla ml
 
 # Written by hpcgen VERSION for the profile lsf. Start it with: bsub < FILE
-# shellcheck disable=SC1090,SC1091,SC2016,SC2034,SC2153,SC2154,SC2206,SC2317,SC2329
+# shellcheck disable=SC1090,SC1091,SC2016,SC2034,SC2046,SC2064,SC2153,SC2154,SC2206,SC2317,SC2329
 
 hpcgen_job() {
     set -eo pipefail
     trap 'hpcgen_stop $? $LINENO' ERR
     cd "$HPCGEN_SUBMIT_DIR" || hpcgen_die "cannot enter the folder where the job was submitted"
-    trap hpcgen_finish EXIT
     hpcgen_load cuda/12.4 openmpi
     export OMP_NUM_THREADS=8
     export CUDA_DEVICE_ORDER=PCI_BUS_ID # as the scheduler and nvidia-smi number them
     export NCCL_DEBUG=INFO
-    hpcgen_expect HOME
-    export OUT="${HOME}/runs/${HPCGEN_JOB_ID}"
+    export OUT="${HOME:?}/runs/${HPCGEN_JOB_ID?}"
     set -a
     mkdir -p "$OUT"
     set +a
-    local hpcgen_set_up=1
-    hpcgen_job_folder=$PWD
-    hpcgen_launch bash --norc -eo pipefail -c './solver input.nml' command "$@"
-    hpcgen_leave $?
+    hpcgen_save_setup
+    hpcgen_end_setup 'the launch'
+    hpcgen_launch_shell './solver input.nml' "$@"
 }
 
 hpcgen_cleanup() {
-    set -eo pipefail
     tar czf results.tgz "$OUT"
 }
 
 # ---- The rest supports the lines above. The script starts at its end. ----
+
+hpcgen_run() {
+    hpcgen_run_id=$BASHPID$RANDOM$RANDOM hpcgen_running=setup
+    exec {hpcgen_causes}<> <(:)
+    hpcgen_options=$SHELLOPTS # the job's, from the #! line
+    hpcgen_reset_shell
+    hpcgen_prepare_cleanup
+    hpcgen_supervise 'HUP INT TERM USR1 USR2' "$@"
+    hpcgen_clean_up 1 "$@"
+    hpcgen_stop_leftovers
+    hpcgen_name_cause
+    return "$hpcgen_status"
+}
+
+hpcgen_cleanups() {
+    hpcgen_isolate hpcgen_cleanup "$@"
+}
 
 hpcgen_start() {
     hpcgen_hold_back_gpus
@@ -51,6 +64,7 @@ hpcgen_start() {
 }
 
 hpcgen_rank() {
+    trap 'hpcgen_end_rank $?' EXIT
     hpcgen_number_rank OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_LOCAL_RANK
     hpcgen_take_back_gpus
     hpcgen_find_gpus
@@ -58,7 +72,7 @@ hpcgen_rank() {
     hpcgen_bind
     hpcgen_announce "$hpcgen_own" "$hpcgen_cpus"
     hpcgen_require "${hpcgen_program[0]}"
-    hpcgen_exec "${hpcgen_prefix[@]}" "${hpcgen_program[@]}"
+    hpcgen_run_program "${hpcgen_prefix[@]}" "${hpcgen_program[@]}"
 }
 
 hpcgen_log() {
@@ -82,37 +96,17 @@ hpcgen_read_allocation() {
 
 # The ERR trap. `set -e` itself would return from the job before it exits.
 hpcgen_stop() {
-    [[ $- == *e* ]] || return 0
     set -- "$@" ": ${BASH_COMMAND%%$'\n'*}"
+    [[ $- == *e* ]] || return 0
     hpcgen_log "line $2 ended with status $1${3#: return}"
+    set +e
     hpcgen_leave "$1"
 }
 
-# Exits while what the job has declared is still in place for its cleanup. After a return it would be gone.
+# Exits while what the job has declared is still in place. After a return it would be gone.
 hpcgen_leave() {
-    set +e
-    trap : HUP INT TERM USR2 # a signal that has just ended the program could reach us now, and cut an EXIT trap off
+    "${hpcgen_before_exit:-:}"
     exit "$1"
-}
-
-# As the EXIT trap, it also runs when a signal ends the script. It never calls `exit`, so the job's status stands.
-hpcgen_finish() {
-    trap '' HUP INT TERM USR2
-    trap - ERR
-    set +eu
-    # After a kill signal, give the program a moment to close its files.
-    for _ in {1..30}; do
-        [[ $(jobs -pr) ]] || break
-        sleep 0.1
-    done
-    (
-        # If set-up was cut short or its variables are gone, a line like `rm -r "$OUT"/*` must not run with OUT unset.
-        [[ $hpcgen_set_up ]] || set -u
-        cd "${hpcgen_job_folder:-.}" || exit
-        hpcgen_cleanup ${hpcgen_arguments[@]+"${hpcgen_arguments[@]}"}
-    )
-    local hpcgen_status=$?
-    ((hpcgen_status == 0)) || hpcgen_log "warning: cleanup ended with status $hpcgen_status"
 }
 
 # Module systems are not written for `set -e`, which is off on the left of `||`.
@@ -130,26 +124,425 @@ hpcgen_load() {
     done
 }
 
-hpcgen_expect() {
-    while (($#)); do
-        [[ ${!1+set} ]] || hpcgen_log "warning: \$$1 is not set, so it expands to nothing"
-        shift
+# Prints the names of the variables that have the attributes $1, a pattern, less those that bash sets by itself.
+hpcgen_list_names() {
+    declare -p | sed -En "s/^declare -$1 ([A-Za-z_][A-Za-z_0-9]*)(=.*)?$/\2/p" |
+        grep -Evx -e 'BASH(_[A-Z_0-9]+|OPTS|PID)?|_|DIRSTACK|EPOCH(SECONDS|REALTIME)|E?UID|FUNCNAME|GROUPS|HISTCMD' \
+            -e 'HOSTNAME|LINENO|OPTIND|PIPESTATUS|PPID|PWD|S?RANDOM|SECONDS|SHELLOPTS|SHLVL'
+}
+
+# hpcgen_describe_options SHELLOPTS prints the commands that set this shell's options in another.
+hpcgen_describe_options() {
+    echo "shopt -u extglob; shopt -s ${BASHOPTS//:/ } 2>/dev/null; set -o ${1//:/ -o }"
+}
+
+# hpcgen_launch_shell CODE ARG... has each rank run the code in a shell like this one.
+hpcgen_launch_shell() (
+    hpcgen_shell=$SHELLOPTS
+    set +x # or the log would get every variable
+    hpcgen_shell=$(hpcgen_describe_for_ranks "$hpcgen_shell" "$1")
+    ((${#hpcgen_shell} < 100000)) || hpcgen_die "the arrays that the command names are too large for Linux's 128 kB"
+    export hpcgen_shell
+    hpcgen_outlast_signals
+    hpcgen_launch bash --norc -c $'eval "$hpcgen_shell"\n'"$1" command "${@:2}" || exit
+)
+
+# What the environment cannot carry: arrays, what is not exported, traps and options.
+hpcgen_describe_for_ranks() {
+    local hpcgen_fields hpcgen_names hpcgen_functions hpcgen_text
+    printf -v hpcgen_fields 'IFS=%q' "${IFS-$' \t\n'}"
+    hpcgen_reset_shell
+    hpcgen_names=$(hpcgen_list_names '(x?[^x ][^ ]*)' | grep -v ^hpcgen_)
+    hpcgen_functions=$(declare -F | sed -n 's/^declare -f[^x ]* //p' | grep -v ^hpcgen_)
+    hpcgen_text=$(hpcgen_declare)
+    if ((${#hpcgen_text} > 30000)); then
+        hpcgen_log "too much is not exported, so ranks get only those arrays and the like that the command names"
+        hpcgen_functions=$(grep -owF "$hpcgen_functions" <<<"$2")
+        hpcgen_names=$(grep -owF "$hpcgen_names" <<<"$2 $(declare -fx; hpcgen_names='' hpcgen_declare)" | sort -u)
+        hpcgen_text=$(hpcgen_declare)
+    fi
+    printf '%s\n' "unset hpcgen_shell; shopt -s extglob" "$hpcgen_text" "$hpcgen_fields"
+    grep -v hpcgen_ <<<"${hpcgen_traps-}"
+    grep "^trap -- '' " <<<"${hpcgen_kill_traps-}" # the others run once, in the batch shell
+    hpcgen_describe_options "$1"
+}
+
+# shellcheck disable=SC2086
+hpcgen_declare() {
+    [[ -z $hpcgen_names ]] || declare -p $hpcgen_names 2>/dev/null
+    [[ -z $hpcgen_functions ]] || declare -f $hpcgen_functions
+}
+
+# What follows is not written for the options that a job may set.
+hpcgen_reset_shell() {
+    set +aCEefTux +o pipefail
+    trap - ERR DEBUG
+    unset IFS
+    read -r HOSTNAME </proc/sys/kernel/hostname
+}
+
+# A process that has ended is there for `kill -0` until its parent has waited for it.
+hpcgen_is_alive() {
+    local hpcgen_state=''
+    read -r hpcgen_state <"/proc/$1/stat"
+    kill -0 "$1" && [[ $hpcgen_state != *") Z "* ]]
+} 2>/dev/null
+
+# hpcgen_mark DIGIT marks this shell and all that it will start, even what detaches. The mark is a value of the limit on
+# file locks, which processes inherit and Linux does not enforce.
+hpcgen_mark() {
+    ulimit -S -x "$hpcgen_run_id$1" || hpcgen_log "warning: the job's processes cannot be tracked"
+}
+
+# Prints the processes whose mark matches the pattern $1.
+hpcgen_list_marked() {
+    local hpcgen_file
+    grep -ls "^Max file locks  *$hpcgen_run_id$1 " /proc/[0-9]*/limits | while read -r hpcgen_file; do
+        hpcgen_is_alive "${hpcgen_file//[!0-9]/}" && echo "${hpcgen_file//[!0-9]/}"
     done
+}
+
+# hpcgen_list_leftovers LISTER... leaves out what reads a pipe, like gzip: it is still writing, and ends by itself.
+hpcgen_list_leftovers() {
+    local hpcgen_pid
+    for hpcgen_pid in $("$@"); do
+        [[ -p /proc/$hpcgen_pid/fd/0 && ! /proc/$hpcgen_pid/fd/0 -ef /dev/stdin ]] || echo "$hpcgen_pid"
+    done
+}
+
+# hpcgen_stop_leftovers [LISTER]. LSF keeps a job, and so its GPUs, while any of its processes lives.
+hpcgen_stop_leftovers() {
+    local hpcgen_left
+    (($#)) || set -- hpcgen_list_marked .
+    mapfile -t hpcgen_left < <(hpcgen_list_leftovers "$@")
+    ((${#hpcgen_left[@]})) || return 0
+    hpcgen_log "stopping what the job has left running:" \
+        $(cd /proc && cat "${hpcgen_left[@]/%//comm}" 2>/dev/null | sort -u)
+    kill "${hpcgen_left[@]}" 2>/dev/null
+    for _ in {1..50}; do
+        [[ $(hpcgen_list_leftovers "$@") ]] || return 0
+        sleep 0.1
+    done
+    for _ in 1 2 3; do # for what forks meanwhile
+        kill -KILL $(hpcgen_list_leftovers "$@") 2>/dev/null
+    done
+}
+
+# Ends the log of a job that has failed. A launch that failed with the same status has left its cause in a pipe.
+hpcgen_name_cause() {
+    local hpcgen_noted='' hpcgen_who="$hpcgen_running on $HOSTNAME"
+    ((hpcgen_status)) || return 0
+    if [[ ${hpcgen_causes-} ]] && read -r -t 0 -u "$hpcgen_causes"; then
+        read -r -u "$hpcgen_causes" hpcgen_noted
+    fi
+    [[ $hpcgen_noted != "$hpcgen_status "* ]] || hpcgen_who=${hpcgen_noted#* }
+    hpcgen_log "${hpcgen_killed:+killed by SIG$hpcgen_killed; }first failure: $hpcgen_who, status $hpcgen_status"
+}
+
+# Opens a private file that has no name, so that nothing is left, and sets hpcgen_scratch to a path for it.
+hpcgen_open_scratch() {
+    local hpcgen_file hpcgen_descriptor
+    hpcgen_file=$(mktemp -p /tmp 2>/dev/null || mktemp) || hpcgen_die "cannot make a temporary file"
+    exec {hpcgen_descriptor}<"$hpcgen_file"
+    rm -f "$hpcgen_file"
+    hpcgen_scratch=/dev/fd/$hpcgen_descriptor
+}
+
+# The job's shell may be gone when cleanup starts. So it leaves its variables, functions and options in a file.
+hpcgen_prepare_cleanup() {
+    hpcgen_open_scratch
+    hpcgen_saved_shell=$hpcgen_scratch
+}
+
+# After setup. An EXIT trap from there is put off until after cleanup, whose files it may remove.
+hpcgen_save_setup() {
+    eval "set -- $(trap -p EXIT)"
+    hpcgen_job_folder=$PWD hpcgen_exit_trap=${3-}
+    (hpcgen_write_shell "$SHELLOPTS") || hpcgen_die "cannot write a temporary file"
+    trap - EXIT
+}
+
+# From here on, what the job assigns is saved too.
+hpcgen_save_at_exit() {
+    hpcgen_before_exit=hpcgen_save_again
+    trap hpcgen_save_again EXIT
+}
+
+hpcgen_save_again() {
+    [[ $BASHPID != "$hpcgen_job_shell" ]] || (hpcgen_write_shell "$SHELLOPTS") || :
+}
+
+hpcgen_write_shell() {
+    trap '' HUP INT TERM USR1 USR2
+    local hpcgen_limit hpcgen_text
+    hpcgen_reset_shell
+    hpcgen_text=$(
+        echo "shopt -s extglob"
+        declare -p $(hpcgen_list_names '([^ ]*)') 2>/dev/null
+        declare -f
+        umask -p
+        for hpcgen_limit in c l n s u v; do
+            echo "ulimit -S -$hpcgen_limit $(ulimit -S "-$hpcgen_limit")"
+        done
+        hpcgen_describe_options "$1"
+    )
+    echo "$hpcgen_text" >"$hpcgen_saved_shell"
+}
+
+# hpcgen_clean_up STRICT ARG...
+hpcgen_clean_up() {
+    local hpcgen_outcome
+    if [[ $hpcgen_running == setup ]]; then
+        hpcgen_log "cleanup is skipped, since setup has not finished"
+        return
+    fi
+    trap '' HUP INT TERM USR1 USR2
+    export HPCGEN_STATUS=$hpcgen_status HPCGEN_ENDING=$hpcgen_ending
+    (hpcgen_in_saved_shell "$@")
+    hpcgen_outcome=$?
+    ((hpcgen_outcome)) || return 0
+    hpcgen_log "cleanup ended with status $hpcgen_outcome"
+    if (($1)) && [[ $hpcgen_ending == @(done|requeued) ]]; then
+        hpcgen_status=$hpcgen_outcome hpcgen_ending=failed hpcgen_running=cleanup hpcgen_causes=''
+    fi
+}
+
+hpcgen_in_saved_shell() {
+    local hpcgen_strict=$1 hpcgen_failed=0
+    shift
+    hpcgen_mark 0
+    unset $(hpcgen_list_names '([^ ]*x[^ ]*)' | grep -Evx 'HPCGEN_(STATUS|ENDING)') 2>/dev/null
+    source "$hpcgen_saved_shell" 2>/dev/null
+    set +eu
+    cd -- "${hpcgen_job_folder:?}" || return
+    hpcgen_cleanups "$@"
+    if [[ $hpcgen_exit_trap ]]; then hpcgen_isolate eval "$hpcgen_exit_trap"; fi
+    return "$hpcgen_failed"
+}
+
+# Runs one cleanup, which starts with the job's status in $?. Its failure is kept for later, and skips no other.
+hpcgen_isolate() {
+    (
+        ((hpcgen_strict == 0)) || set -eo pipefail
+        set -T
+        trap '{ hpcgen_before_command "$BASH_COMMAND" "$@" "$_"; } 9>&2 2>/dev/null' DEBUG # unseen by `set -x`
+        (exit "$HPCGEN_STATUS") && :
+        "$@"
+    )
+    hpcgen_failed=$((hpcgen_failed ? hpcgen_failed : $?))
+}
+
+# The DEBUG trap of cleanup. Its last argument only keeps $_ as it was.
+hpcgen_before_command() {
+    [[ $1 == *\$* ]] || return 0
+    set +T # or the subshell would inherit this trap
+    (hpcgen_guard_paths "${@:1:$#-1}") || exit 1
+    set -T
+}
+
+# hpcgen_guard_paths COMMAND ARG... fails if an empty variable would turn one of the command's paths into another,
+# as in `rm -r "$OUT"/*`. It runs before each command of cleanup, also in functions and sourced files.
+hpcgen_guard_paths() {
+    hpcgen_reset_shell
+    local hpcgen_command=$1 hpcgen_rest=$1 hpcgen_name
+    local hpcgen_reference='\$(\{([A-Za-z_][A-Za-z_0-9]*\[[A-Za-z_0-9@$]+\])|\{?([A-Za-z_][A-Za-z_0-9]*|[1-9]))(.*)'
+    shift
+    while [[ $hpcgen_rest =~ $hpcgen_reference ]]; do
+        hpcgen_name=${BASH_REMATCH[2]}${BASH_REMATCH[3]} hpcgen_rest=${BASH_REMATCH[4]}
+        if [[ -z ${!hpcgen_name} ]] && hpcgen_is_in_path "${hpcgen_name%%[*}" "$hpcgen_command"; then
+            hpcgen_log "error: cleanup stops, since \$$hpcgen_name is unset or empty in: $hpcgen_command" 2>&9
+            return 1
+        fi
+    done
+}
+
+# hpcgen_is_in_path NAME COMMAND: whether the variable starts a path, is a whole part of one, or is a folder to enter,
+# search or copy to. One that has a default does not count, nor one in single quotes or in a command of its own.
+hpcgen_is_in_path() {
+    set -- "\"?\\\$($1\\b|\\{$1(\\[[^]]*\\])?([%#/^,][^}]*)?\\})\"?" "$2"
+    set -- "$1" "$(sed -zE -e "s/<<'.*//" -e 's/\\.//g' -e "s/(\"[^\"]*\")|'[^']*'/\\1/g" \
+        -e ':a; s/\$\([^()]*\)/_/; ta' <<<"$2")"
+    grep -Eq -e "(^|[ =:<>(])$1[^ :]*[/*]" -e "/$1([/* ]|$)" \
+        -e "^(cd|pushd|find) (-[^ ]* )*$1( |$)" -e "^(cp|mv|rsync) .* $1( [0-9&]*>.*)?$" <<<"$2"
+}
+
+# hpcgen_supervise SIGNALS ARG... runs the job in a subshell, so that neither its traps nor a signal can skip what
+# follows. It sets hpcgen_status, and hpcgen_ending to done, failed or killed.
+hpcgen_supervise() {
+    hpcgen_deadline='' hpcgen_killed=''
+    exec {hpcgen_set_up}<> <(:)
+    wait # while a <(...) of ours lives, a plain `wait` in the job would wait for what the job has disowned
+    hpcgen_spawn "$1" hpcgen_marked_job "${@:2}"
+    hpcgen_status=0
+    while hpcgen_is_running && hpcgen_has_time; do
+        if [[ $hpcgen_deadline ]]; then sleep 0.1; else wait "$hpcgen_reporter"; fi
+    done
+    # A signal for all may reach this shell last.
+    for _ in {1..10}; do
+        [[ -z $hpcgen_heard && $hpcgen_status == @(130|140|143) ]] || break
+        sleep 0.05
+    done
+    hpcgen_has_time
+    if [[ -z $hpcgen_killed && $hpcgen_heard && $hpcgen_status -gt 128 ]]; then
+        # The signal was no scheduler's, and has ended the shell. The program must follow.
+        hpcgen_killed=$hpcgen_heard hpcgen_deadline=$((SECONDS + 24))
+        [[ $hpcgen_heard_by_all ]] || kill $(hpcgen_list_marked 1) 2>/dev/null
+    fi
+    hpcgen_ending='done'
+    ((hpcgen_status == 0)) || hpcgen_ending=failed
+    read -r -t 0 -u "$hpcgen_set_up" && read -r -u "$hpcgen_set_up" hpcgen_running
+    hpcgen_await_killed_program
+}
+
+hpcgen_marked_job() {
+    hpcgen_job_shell=$BASHPID
+    hpcgen_mark 0
+    eval "set -o ${hpcgen_options//:/ -o }"
+    hpcgen_job "$@"
+}
+
+# hpcgen_end_setup WHAT, where WHAT runs from now on. Its processes get a mark of their own.
+hpcgen_end_setup() {
+    echo "$1" >"/dev/fd/$hpcgen_set_up"
+    hpcgen_mark 1
+}
+
+# After the scheduler's kill signal, the program has four fifths of the grace. The rest is for what follows.
+hpcgen_has_time() {
+    local hpcgen_grace='' hpcgen_now=$SECONDS
+    if [[ $hpcgen_heard_by_all && $hpcgen_heard_by_all != "$hpcgen_killed" ]]; then
+        hpcgen_grace=$(hpcgen_find_grace "$hpcgen_heard_by_all")
+    fi
+    if [[ $hpcgen_grace ]]; then
+        hpcgen_killed=$hpcgen_heard_by_all hpcgen_grace=$((hpcgen_now + hpcgen_grace * 4 / 5))
+        ((${hpcgen_deadline:-hpcgen_grace} < hpcgen_grace)) || hpcgen_deadline=$hpcgen_grace
+    fi
+    [[ -z $hpcgen_deadline ]] || ((SECONDS < hpcgen_deadline))
+}
+
+hpcgen_await_killed_program() {
+    hpcgen_has_time
+    [[ $hpcgen_killed ]] || return 0
+    # A program that saves and exits with 0 has not finished.
+    ((hpcgen_status)) || hpcgen_status=$((128 + $(kill -l "$hpcgen_killed")))
+    hpcgen_ending=killed
+    while [[ $(hpcgen_list_marked 1) ]]; do
+        if ! hpcgen_has_time; then
+            hpcgen_log "warning: the program is still running, but the scheduler's grace is nearly over"
+            break
+        fi
+        sleep 0.1
+    done
+}
+
+# hpcgen_spawn SIGNALS COMMAND... starts a command in the background, since a trap would wait behind one in the
+# foreground, and passes the signals on to it. The command waits until that is in place.
+hpcgen_spawn() {
+    local hpcgen_name
+    hpcgen_heard='' hpcgen_heard_by_all=''
+    exec {hpcgen_gate}<> <(:) && wait "$!"
+    exec {hpcgen_report}<> <(:) && wait "$!"
+    # Bash loses a child's status if a trap interrupts `wait` as it ends. So one that has no traps waits, and reports.
+    (
+        trap - INT QUIT
+        (
+            trap - INT QUIT
+            read -r -t 60 -u "$hpcgen_gate" _ || exit
+            "${@:2}"
+        ) <&0 &
+        trap '' HUP INT TERM USR1 USR2
+        echo "$!" >"/dev/fd/$hpcgen_report"
+        wait "$!" 2>/dev/null
+        echo "$?" >"/dev/fd/$hpcgen_report"
+    ) <&0 &
+    hpcgen_reporter=$!
+    read -r -t 60 -u "$hpcgen_report" hpcgen_pid || hpcgen_die "cannot start a subshell"
+    # A witness, which prints a line for each signal that reaches it too.
+    coproc hpcgen_witness {
+        trap : HUP INT TERM USR1 USR2
+        while ! cat; do
+            kill -0 $$ || break
+            echo
+        done
+    } 2>/dev/null
+    for hpcgen_name in $1; do
+        trap "hpcgen_pass_on $hpcgen_name" "$hpcgen_name"
+    done
+    echo >"/dev/fd/$hpcgen_gate"
+}
+
+# Fails, with hpcgen_status set, once the command has ended. Until then, a `wait` for hpcgen_reporter is safe.
+hpcgen_is_running() {
+    kill -0 "$hpcgen_reporter" 2>/dev/null && ! read -r -t 0 -u "$hpcgen_report" && return
+    hpcgen_status=137 # unless it has reported, it was killed
+    read -r -t 0 -u "$hpcgen_report" && read -r -u "$hpcgen_report" hpcgen_status
+    return 1
+}
+
+# Schedulers send a kill signal to every process, and a second copy would cut the program's handler short.
+# It polls, since a `read -t` in a trap would take the timer of one that the signal has interrupted.
+hpcgen_pass_on() {
+    local hpcgen_before=$hpcgen_heard
+    hpcgen_heard=$1
+    [[ $1 != TERM || $hpcgen_before != TERM ]] || return 0
+    for _ in {1..20}; do
+        if read -r -t 0 -u "${hpcgen_witness[0]}" && read -r -u "${hpcgen_witness[0]}" _; then
+            hpcgen_heard_by_all=$1
+            return
+        fi
+        sleep 0.05
+    done
+    kill -s "${hpcgen_pass_as:-$1}" "$hpcgen_pid"
+} 2>/dev/null
+
+# Prints the seconds from the signal $1 to SIGKILL, if that is how LSF ends a job. bkill sends INT, TERM and KILL.
+hpcgen_find_grace() {
+    set -- "$1" "$(timeout 2 bparams -a 2>/dev/null | sed -n 's/^\s*JOB_TERMINATE_INTERVAL *= *\([0-9]*\).*/\1/p')"
+    case $1 in
+    INT) echo $((${2:-10} * 2)) ;;
+    TERM) echo "${2:-10}" ;;
+    USR2) echo 600 ;; # at the run limit
+    esac
 }
 
 # Runs a program as the ranks. They get no standard input, which srun and mpirun would take from a surrounding loop.
 hpcgen_launch() (
     hpcgen_reset_shell
+    hpcgen_outlast_signals
     hpcgen_program=("$@")
-    hpcgen_start </dev/null
+    # The first rank to fail makes this file. Few launchers say which that was, or pass on its status.
+    hpcgen_record=$HPCGEN_SUBMIT_DIR
+    [[ -w $hpcgen_record && -z ${hpcgen_in_image-} ]] || hpcgen_record=$PWD
+    hpcgen_record+=/.hpcgen-failure-$hpcgen_run_id-$BASHPID
+    (hpcgen_start) </dev/null
+    hpcgen_settle_launch $?
 )
 
-# What follows is not written for the options that a job may set.
-hpcgen_reset_shell() {
-    set +aEefux +o pipefail
-    trap - ERR
-    unset IFS
-    read -r HOSTNAME </proc/sys/kernel/hostname
+hpcgen_settle_launch() {
+    local hpcgen_status=$1 hpcgen_who="the launch on $HOSTNAME" hpcgen_first='' hpcgen_first_who
+    if [[ -e $hpcgen_record ]]; then
+        read -r hpcgen_first hpcgen_first_who <"$hpcgen_record"
+        rm -f "$hpcgen_record"
+    fi
+    if [[ $hpcgen_first == terminated ]]; then
+        hpcgen_status=143 hpcgen_who="SIGTERM to $hpcgen_first_who"
+    elif [[ $hpcgen_first ]] && ((hpcgen_status)); then # if not, the launcher has started the rank again
+        hpcgen_status=$hpcgen_first hpcgen_who=$hpcgen_first_who
+    fi
+    ((hpcgen_status)) || return 0
+    [[ $hpcgen_heard ]] || "${hpcgen_on_failure:-:}"
+    read -r -t 0 -u "$hpcgen_causes" && read -r -t 1 -u "$hpcgen_causes" _
+    echo "$hpcgen_status $hpcgen_who" >"/dev/fd/$hpcgen_causes"
+    return "$hpcgen_status"
+}
+
+# These reach every process. A shell that died of one would leave its program to be killed in the middle of a save.
+hpcgen_outlast_signals() {
+    local hpcgen_name
+    hpcgen_heard=''
+    for hpcgen_name in HUP INT TERM USR1 USR2; do
+        trap "hpcgen_heard=$hpcgen_name" "$hpcgen_name"
+    done
 }
 
 hpcgen_require() {
@@ -190,7 +583,7 @@ hpcgen_pack() {
     hpcgen_folder=$PWD
     hpcgen_stage=$(
         unset hpcgen_hosts hpcgen_arguments
-        unset -f hpcgen_job hpcgen_cleanup
+        unset -f hpcgen_job hpcgen_cleanup hpcgen_own_cleanup
         declare -p "${!hpcgen_@}"
         # shellcheck disable=SC2046
         declare -f $(compgen -A function hpcgen_)
@@ -241,6 +634,29 @@ hpcgen_prepare_open_mpi() {
     unset LSB_AFFINITY_HOSTFILE
 }
 
+# hpcgen_record_exit STATUS WHO tells the launch of a failure. It fails if there is none, or it follows from a signal.
+hpcgen_record_exit() {
+    [[ $1 != 0 && $hpcgen_heard != TERM && (-z $hpcgen_heard || $1 -le 128) ]] || return 1
+    hpcgen_write_record "$@"
+    return 0
+}
+
+hpcgen_write_record() {
+    (set -C && echo "$1 $2 on $HOSTNAME" >"$hpcgen_record") 2>/dev/null
+}
+
+# A rank's EXIT trap.
+hpcgen_end_rank() {
+    set -- "$1" "rank ${HPCGEN_RANK:-unknown}"
+    hpcgen_record_exit "$@" && hpcgen_log "error: $2 ended with status $1"
+    if [[ $hpcgen_heard == TERM && ${hpcgen_on_failure-} ]]; then
+        # Slurm may end the ranks alone. The record says so, since after a status srun would kill those that still save.
+        hpcgen_write_record terminated "$2"
+        [[ ! -e $hpcgen_record ]] || exit 0
+    fi
+    return "$1"
+}
+
 # Takes the names of this launcher's variables. Those of an outer launcher linger, and are wrong.
 hpcgen_number_rank() {
     [[ ${!1} =~ ^[0-9]+$ && ${!2} =~ ^[0-9]+$ ]] || hpcgen_die "the launcher did not set $1 and $2; is it another kind?"
@@ -273,8 +689,9 @@ hpcgen_list_installed_gpus() {
 }
 
 # Sets hpcgen_reply to what nvidia-smi prints. A wedged driver leaves it unkillable, so read with a deadline.
+# It is long, since a large node without persistence mode takes many seconds to wake its GPUs.
 hpcgen_nvidia_smi() {
-    IFS= read -rd '' -t 5 hpcgen_reply < <(exec timeout -s KILL 6 nvidia-smi "$@" </dev/null 2>/dev/null) || :
+    IFS= read -rd '' -t 45 hpcgen_reply < <(exec timeout -s KILL 46 nvidia-smi "$@" </dev/null 2>/dev/null) || :
 }
 
 # Sets hpcgen_smi to a line "index, UUID, bus id" for each GPU, or to nothing. Asks only once.
@@ -543,13 +960,55 @@ hpcgen_announce() {
     hpcgen_log "rank $HPCGEN_RANK of $HPCGEN_SIZE: GPU $1, cores $2"
 }
 
+# Runs a rank's program. All that it starts holds a pipe open, by which this shell can wait for it.
+hpcgen_run_program() {
+    local hpcgen_status
+    hpcgen_outlast_signals
+    exec {hpcgen_alive}< <(:)
+    (hpcgen_exec_program "$@")
+    hpcgen_status=$?
+    hpcgen_see_to_orphans
+    return "$hpcgen_status"
+}
+
+hpcgen_exec_program() {
+    eval "exec $hpcgen_alive>/dev/fd/$hpcgen_alive"
+    hpcgen_exec "$@"
+}
+
+# A signal that has ended a shell above the program leaves the program to save. Anything else that the rank has left
+# in the background would keep mpirun waiting.
+hpcgen_see_to_orphans() {
+    read -r -t 0 -u "$hpcgen_alive" && return
+    if [[ $hpcgen_heard ]] && ((hpcgen_status > 128)); then
+        cat <&"$hpcgen_alive"
+    else
+        hpcgen_stop_leftovers hpcgen_list_orphans
+    fi
+}
+
+# One that has started a session of its own is a daemon, which other ranks may need.
+hpcgen_list_orphans() {
+    local hpcgen_process hpcgen_session
+    hpcgen_session=$(hpcgen_session_of /proc/self)
+    for hpcgen_process in /proc/[0-9]*; do
+        [[ $hpcgen_process/fd/$hpcgen_alive -ef /dev/fd/$hpcgen_alive ]] || continue
+        grep -qs '^flags:.*1$' "$hpcgen_process/fdinfo/$hpcgen_alive" || continue # the end for writing
+        [[ $(hpcgen_session_of "$hpcgen_process") == "$hpcgen_session" ]] && echo "${hpcgen_process#/proc/}"
+    done
+}
+
+hpcgen_session_of() {
+    sed -En 's/.*\) . [0-9]+ [0-9]+ ([0-9]+) .*/\1/p' "$1/stat" 2>/dev/null
+}
+
 read -r HOSTNAME </proc/sys/kernel/hostname # not the submitter's
-unset HPCGEN_{INDEX,RESTART,GPU,{,LOCAL_}{RANK,SIZE}} # a job may inherit another's
+unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} # a job may inherit another's
 hpcgen_nodes=2 hpcgen_per_node=4 hpcgen_rank_cpus=8
 hpcgen_gpu_variable=CUDA_VISIBLE_DEVICES hpcgen_gpu_count=4 hpcgen_whole_node=0
 hpcgen_read_allocation
 export HPCGEN_JOB_NAME=solver HPCGEN_NODES=2 HPCGEN_HOSTS="${hpcgen_hosts[*]}"
 export HPCGEN_CPUS_PER_TASK=8 HPCGEN_NPROC=4 PET_NPROC_PER_NODE=4
 ((${#hpcgen_hosts[@]} == 2)) || hpcgen_log "warning: the job has the hosts $HPCGEN_HOSTS, but launches on 2"
-hpcgen_arguments=("$@")
-hpcgen_job "$@"
+hpcgen_run "$@"
+# Checksum SUM: hpcgen replaces this file only while it is unedited.

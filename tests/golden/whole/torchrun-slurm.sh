@@ -6,10 +6,11 @@
 #SBATCH --cpus-per-task=16
 #SBATCH --gres=gpu:4
 #SBATCH --output=train-%j.out
+#SBATCH --open-mode=append
 #SBATCH --ignore-pbs
 
 # Written by hpcgen VERSION for the profile slurm. Start it with: sbatch FILE
-# shellcheck disable=SC1090,SC1091,SC2016,SC2034,SC2153,SC2154,SC2206,SC2317,SC2329
+# shellcheck disable=SC1090,SC1091,SC2016,SC2034,SC2046,SC2064,SC2153,SC2154,SC2206,SC2317,SC2329
 
 hpcgen_job() {
     set -eo pipefail
@@ -19,10 +20,18 @@ hpcgen_job() {
     export CUDA_DEVICE_ORDER=PCI_BUS_ID # as the scheduler and nvidia-smi number them
     export HPCGEN_PROCESS_GROUP_TIMEOUT_SEC=300 INSTRUCTLAB_NCCL_TIMEOUT_MS=300000
     export DEEPSPEED_TIMEOUT=5 # minutes
+    hpcgen_running='the launch'
     hpcgen_launch bash --norc -eo pipefail -c 'python train.py "$@"' command "$@"
 }
 
 # ---- The rest supports the lines above. The script starts at its end. ----
+
+hpcgen_run() {
+    hpcgen_run_id=$BASHPID$RANDOM$RANDOM hpcgen_running=setup
+    exec {hpcgen_causes}<> <(:)
+    hpcgen_begin
+    hpcgen_job "$@"
+}
 
 hpcgen_start() {
     hpcgen_choose_master
@@ -33,19 +42,23 @@ hpcgen_start() {
 }
 
 hpcgen_node() {
+    trap 'hpcgen_record_exit $? "the start of the ranks"' EXIT
     hpcgen_find_node_rank "${SLURMD_NODENAME:-$1}"
     hpcgen_take_back_gpus
     hpcgen_find_gpus
     hpcgen_find_cpu_limit 16
     hpcgen_fit_threads
     export PYTHONUNBUFFERED=${PYTHONUNBUFFERED-1} # as when the launcher starts Python itself
+    hpcgen_open_roll
     hpcgen_pack
-    hpcgen_exec torchrun --nnodes=2 --nproc_per_node=4 --node_rank="$hpcgen_node_rank" \
+    hpcgen_run_workers 0 torchrun --nnodes=2 --nproc_per_node=4 --node_rank="$hpcgen_node_rank" \
         --master_addr="$MASTER_ADDR" --master_port="$MASTER_PORT" --rdzv_conf=timeout=600 --no_python \
         "${hpcgen_enter[@]}" hpcgen_rank
 }
 
 hpcgen_rank() {
+    hpcgen_sign_roll "$BASHPID"
+    trap 'hpcgen_end_rank $? && hpcgen_sign_roll succeeded' EXIT
     hpcgen_number_rank RANK LOCAL_RANK
     HPCGEN_SIZE=$WORLD_SIZE # hosts with different CPU limits have different numbers of workers
     hpcgen_give_gpus all "$HPCGEN_LOCAL_RANK" "$HPCGEN_LOCAL_SIZE"
@@ -53,7 +66,7 @@ hpcgen_rank() {
     hpcgen_announce "$hpcgen_own" "$hpcgen_cpus"
     hpcgen_patch_torch
     hpcgen_require "${hpcgen_program[0]}"
-    hpcgen_exec "${hpcgen_prefix[@]}" "${hpcgen_program[@]}"
+    hpcgen_run_program "${hpcgen_prefix[@]}" "${hpcgen_program[@]}"
 }
 
 hpcgen_log() {
@@ -77,9 +90,30 @@ hpcgen_read_allocation() {
     fi
 }
 
+# One element's SLURM_JOB_ID is also the id of the whole array, so elements go by their index.
+hpcgen_own_id() {
+    echo "$HPCGEN_JOB_ID${HPCGEN_INDEX:+_$HPCGEN_INDEX}"
+}
+
+# Where a preempted job has a grace time, its steps get TERM and this shell does not.
+hpcgen_is_preempted() {
+    [[ ${SLURM_JOB_ID-} ]] || return
+    [[ $(SLURM_TIME_FORMAT=standard timeout 20 scontrol show job "$(hpcgen_own_id)" 2>&1) == *\ PreemptTime=[0-9]* ]]
+}
+
+# A job that ended now would count as completed or failed. So leave it to Slurm to requeue or cancel it.
+hpcgen_await_preemption() {
+    hpcgen_is_preempted || return 0
+    hpcgen_log "preempted; waiting for Slurm to requeue or cancel the job"
+    while [[ -z $hpcgen_heard ]] && hpcgen_is_preempted; do
+        sleep 30
+    done
+}
+
 # Sets hpcgen_cpu_limit to the smallest of $1, the cgroup quotas and a narrowed affinity mask; to 0 if there is none.
+# Sets hpcgen_cpus_here to the CPUs that this shell may run on.
 hpcgen_find_cpu_limit() {
-    local cgroups=${hpcgen_root-}/sys/fs/cgroup controllers path quota period allowed
+    local cgroups=${hpcgen_root-}/sys/fs/cgroup controllers path quota period
     hpcgen_cpu_limit=$1
     while IFS=: read -r _ controllers path; do
         [[ -z $controllers || ,$controllers, == *,cpu,* ]] || continue
@@ -97,16 +131,17 @@ hpcgen_find_cpu_limit() {
         done
     done <"${hpcgen_root-}/proc/self/cgroup" || :
     # nproc would otherwise obey these.
-    allowed=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc) || return 0
-    ((allowed >= $(getconf _NPROCESSORS_ONLN))) || hpcgen_lower_cpu_limit "$allowed"
+    hpcgen_cpus_here=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc) || return 0
+    ((hpcgen_cpus_here >= $(getconf _NPROCESSORS_ONLN))) || hpcgen_lower_cpu_limit "$hpcgen_cpus_here"
 } 2>/dev/null
 
 hpcgen_lower_cpu_limit() {
     ((hpcgen_cpu_limit && hpcgen_cpu_limit <= $1)) || hpcgen_cpu_limit=$1
 }
 
-# Sets hpcgen_per_node to as many ranks as the limit holds, but no more than $1 unless that is 0.
+# Sets hpcgen_per_node to as many ranks as the limit and the host hold, but no more than $1 unless that is 0.
 hpcgen_fit_ranks() {
+    ((hpcgen_cpu_limit <= ${hpcgen_cpus_here:-hpcgen_cpu_limit})) || hpcgen_cpu_limit=$hpcgen_cpus_here
     hpcgen_per_node=$((hpcgen_cpu_limit > hpcgen_rank_cpus ? hpcgen_cpu_limit / hpcgen_rank_cpus : 1))
     (($1 == 0 || hpcgen_per_node <= $1)) || hpcgen_per_node=$1
     export HPCGEN_NPROC=$hpcgen_per_node PET_NPROC_PER_NODE=$hpcgen_per_node
@@ -124,32 +159,146 @@ hpcgen_fit_threads() {
 
 # The ERR trap. `set -e` itself would return from the job before it exits.
 hpcgen_stop() {
-    [[ $- == *e* ]] || return 0
     set -- "$@" ": ${BASH_COMMAND%%$'\n'*}"
+    [[ $- == *e* ]] || return 0
     hpcgen_log "line $2 ended with status $1${3#: return}"
+    set +e
     hpcgen_leave "$1"
 }
 
-# Exits while what the job has declared is still in place for its cleanup. After a return it would be gone.
+# Exits while what the job has declared is still in place. After a return it would be gone.
 hpcgen_leave() {
-    set +e
-    trap : HUP INT TERM USR2 # a signal that has just ended the program could reach us now, and cut an EXIT trap off
+    "${hpcgen_before_exit:-:}"
     exit "$1"
+}
+
+# What follows is not written for the options that a job may set.
+hpcgen_reset_shell() {
+    set +aCEefTux +o pipefail
+    trap - ERR DEBUG
+    unset IFS
+    read -r HOSTNAME </proc/sys/kernel/hostname
+}
+
+# A process that has ended is there for `kill -0` until its parent has waited for it.
+hpcgen_is_alive() {
+    local hpcgen_state=''
+    read -r hpcgen_state <"/proc/$1/stat"
+    kill -0 "$1" && [[ $hpcgen_state != *") Z "* ]]
+} 2>/dev/null
+
+# hpcgen_mark DIGIT marks this shell and all that it will start, even what detaches. The mark is a value of the limit on
+# file locks, which processes inherit and Linux does not enforce.
+hpcgen_mark() {
+    ulimit -S -x "$hpcgen_run_id$1" || hpcgen_log "warning: the job's processes cannot be tracked"
+}
+
+# Prints the processes whose mark matches the pattern $1.
+hpcgen_list_marked() {
+    local hpcgen_file
+    grep -ls "^Max file locks  *$hpcgen_run_id$1 " /proc/[0-9]*/limits | while read -r hpcgen_file; do
+        hpcgen_is_alive "${hpcgen_file//[!0-9]/}" && echo "${hpcgen_file//[!0-9]/}"
+    done
+}
+
+# hpcgen_list_leftovers LISTER... leaves out what reads a pipe, like gzip: it is still writing, and ends by itself.
+hpcgen_list_leftovers() {
+    local hpcgen_pid
+    for hpcgen_pid in $("$@"); do
+        [[ -p /proc/$hpcgen_pid/fd/0 && ! /proc/$hpcgen_pid/fd/0 -ef /dev/stdin ]] || echo "$hpcgen_pid"
+    done
+}
+
+# hpcgen_stop_leftovers [LISTER]. LSF keeps a job, and so its GPUs, while any of its processes lives.
+hpcgen_stop_leftovers() {
+    local hpcgen_left
+    (($#)) || set -- hpcgen_list_marked .
+    mapfile -t hpcgen_left < <(hpcgen_list_leftovers "$@")
+    ((${#hpcgen_left[@]})) || return 0
+    hpcgen_log "stopping what the job has left running:" \
+        $(cd /proc && cat "${hpcgen_left[@]/%//comm}" 2>/dev/null | sort -u)
+    kill "${hpcgen_left[@]}" 2>/dev/null
+    for _ in {1..50}; do
+        [[ $(hpcgen_list_leftovers "$@") ]] || return 0
+        sleep 0.1
+    done
+    for _ in 1 2 3; do # for what forks meanwhile
+        kill -KILL $(hpcgen_list_leftovers "$@") 2>/dev/null
+    done
+}
+
+# Ends the log of a job that has failed. A launch that failed with the same status has left its cause in a pipe.
+hpcgen_name_cause() {
+    local hpcgen_noted='' hpcgen_who="$hpcgen_running on $HOSTNAME"
+    ((hpcgen_status)) || return 0
+    if [[ ${hpcgen_causes-} ]] && read -r -t 0 -u "$hpcgen_causes"; then
+        read -r -u "$hpcgen_causes" hpcgen_noted
+    fi
+    [[ $hpcgen_noted != "$hpcgen_status "* ]] || hpcgen_who=${hpcgen_noted#* }
+    hpcgen_log "${hpcgen_killed:+killed by SIG$hpcgen_killed; }first failure: $hpcgen_who, status $hpcgen_status"
+}
+
+# A trap waits behind the program, which so has time to save.
+hpcgen_begin() {
+    local hpcgen_name
+    hpcgen_killed=''
+    for hpcgen_name in HUP INT TERM USR2; do
+        trap "hpcgen_killed=$hpcgen_name; exit $((128 + $(kill -l "$hpcgen_name")))" "$hpcgen_name"
+    done
+    trap 'hpcgen_finish $?' EXIT
+    hpcgen_mark 0
+}
+
+hpcgen_finish() {
+    hpcgen_status=$1
+    hpcgen_reset_shell
+    ulimit -S -x hard
+    for _ in {1..200}; do
+        [[ $hpcgen_killed && $(jobs -pr) ]] || break
+        sleep 0.1
+    done
+    hpcgen_stop_leftovers
+    hpcgen_name_cause
 }
 
 # Runs a program as the ranks. They get no standard input, which srun and mpirun would take from a surrounding loop.
 hpcgen_launch() (
     hpcgen_reset_shell
+    hpcgen_outlast_signals
     hpcgen_program=("$@")
-    hpcgen_start </dev/null
+    # The first rank to fail makes this file. Few launchers say which that was, or pass on its status.
+    hpcgen_record=$HPCGEN_SUBMIT_DIR
+    [[ -w $hpcgen_record && -z ${hpcgen_in_image-} ]] || hpcgen_record=$PWD
+    hpcgen_record+=/.hpcgen-failure-$hpcgen_run_id-$BASHPID
+    (hpcgen_start) </dev/null
+    hpcgen_settle_launch $?
 )
 
-# What follows is not written for the options that a job may set.
-hpcgen_reset_shell() {
-    set +aEefux +o pipefail
-    trap - ERR
-    unset IFS
-    read -r HOSTNAME </proc/sys/kernel/hostname
+hpcgen_settle_launch() {
+    local hpcgen_status=$1 hpcgen_who="the launch on $HOSTNAME" hpcgen_first='' hpcgen_first_who
+    if [[ -e $hpcgen_record ]]; then
+        read -r hpcgen_first hpcgen_first_who <"$hpcgen_record"
+        rm -f "$hpcgen_record"
+    fi
+    if [[ $hpcgen_first == terminated ]]; then
+        hpcgen_status=143 hpcgen_who="SIGTERM to $hpcgen_first_who"
+    elif [[ $hpcgen_first ]] && ((hpcgen_status)); then # if not, the launcher has started the rank again
+        hpcgen_status=$hpcgen_first hpcgen_who=$hpcgen_first_who
+    fi
+    ((hpcgen_status)) || return 0
+    [[ $hpcgen_heard ]] || "${hpcgen_on_failure:-:}"
+    read -r -t 0 -u "$hpcgen_causes" && read -r -t 1 -u "$hpcgen_causes" _
+    echo "$hpcgen_status $hpcgen_who" >"/dev/fd/$hpcgen_causes"
+    return "$hpcgen_status"
+}
+
+# These reach every process. A shell that died of one would leave its program to be killed in the middle of a save.
+hpcgen_outlast_signals() {
+    local hpcgen_name
+    hpcgen_heard=''
+    for hpcgen_name in HUP INT TERM USR1 USR2; do
+        trap "hpcgen_heard=$hpcgen_name" "$hpcgen_name"
+    done
 }
 
 hpcgen_require() {
@@ -162,8 +311,8 @@ hpcgen_exec() {
     exec -- "$@"
 }
 
-# Rank 0 runs on this host. The port follows from job, element and $1, and lies outside the range that the kernel
-# hands out. Nothing listens on it for some seconds yet, so launches that start together must differ in those.
+# Rank 0 runs on the launch's first host. The port follows from job, element and $1, and lies outside the range that
+# the kernel hands out. Nothing listens on it for some seconds yet, so launches that start together must differ.
 hpcgen_choose_master() {
     local low=32768 high=60999 base=20000 span=10000 port try
     read -r low high 2>/dev/null <"${hpcgen_root-}/proc/sys/net/ipv4/ip_local_port_range"
@@ -174,10 +323,10 @@ hpcgen_choose_master() {
         base=$((high + 1)) span=$((65535 - high))
     fi
     if [[ -z $MASTER_ADDR ]]; then
-        MASTER_ADDR=$HOSTNAME
+        MASTER_ADDR=${hpcgen_leader:-$HOSTNAME}
         ((hpcgen_nodes > 1)) || MASTER_ADDR=127.0.0.1
     fi
-    if [[ $MASTER_PORT ]] && hpcgen_port_is_taken "$MASTER_PORT"; then
+    if [[ $MASTER_PORT && -z ${hpcgen_leader-} ]] && hpcgen_port_is_taken "$MASTER_PORT"; then
         hpcgen_die "the rendezvous port $MASTER_PORT is in use; without master_port the job finds a free one"
     fi
     for ((try = 0; try < 100 && ${#MASTER_PORT} == 0; try++)); do
@@ -221,7 +370,7 @@ hpcgen_pack() {
     hpcgen_folder=$PWD
     hpcgen_stage=$(
         unset hpcgen_hosts hpcgen_arguments
-        unset -f hpcgen_job hpcgen_cleanup
+        unset -f hpcgen_job hpcgen_cleanup hpcgen_own_cleanup
         declare -p "${!hpcgen_@}"
         # shellcheck disable=SC2046
         declare -f $(compgen -A function hpcgen_)
@@ -240,6 +389,29 @@ hpcgen_arrive() {
     unset hpcgen_stage
     [[ $PWD == "$hpcgen_folder" ]] || cd -- "$hpcgen_folder" || hpcgen_die "cannot enter the folder $hpcgen_folder"
     "$@"
+}
+
+# hpcgen_record_exit STATUS WHO tells the launch of a failure. It fails if there is none, or it follows from a signal.
+hpcgen_record_exit() {
+    [[ $1 != 0 && $hpcgen_heard != TERM && (-z $hpcgen_heard || $1 -le 128) ]] || return 1
+    hpcgen_write_record "$@"
+    return 0
+}
+
+hpcgen_write_record() {
+    (set -C && echo "$1 $2 on $HOSTNAME" >"$hpcgen_record") 2>/dev/null
+}
+
+# A rank's EXIT trap.
+hpcgen_end_rank() {
+    set -- "$1" "rank ${HPCGEN_RANK:-unknown}"
+    hpcgen_record_exit "$@" && hpcgen_log "error: $2 ended with status $1"
+    if [[ $hpcgen_heard == TERM && ${hpcgen_on_failure-} ]]; then
+        # Slurm may end the ranks alone. The record says so, since after a status srun would kill those that still save.
+        hpcgen_write_record terminated "$2"
+        [[ ! -e $hpcgen_record ]] || exit 0
+    fi
+    return "$1"
 }
 
 # Sets hpcgen_node_rank to the place of host $1 among the job's hosts.
@@ -277,8 +449,9 @@ hpcgen_list_installed_gpus() {
 }
 
 # Sets hpcgen_reply to what nvidia-smi prints. A wedged driver leaves it unkillable, so read with a deadline.
+# It is long, since a large node without persistence mode takes many seconds to wake its GPUs.
 hpcgen_nvidia_smi() {
-    IFS= read -rd '' -t 5 hpcgen_reply < <(exec timeout -s KILL 6 nvidia-smi "$@" </dev/null 2>/dev/null) || :
+    IFS= read -rd '' -t 45 hpcgen_reply < <(exec timeout -s KILL 46 nvidia-smi "$@" </dev/null 2>/dev/null) || :
 }
 
 # Sets hpcgen_smi to a line "index, UUID, bus id" for each GPU, or to nothing. Asks only once.
@@ -288,6 +461,69 @@ hpcgen_ask_nvidia_smi() {
     hpcgen_smi=$hpcgen_reply
     [[ $hpcgen_smi == [0-9]*,*,* ]] || hpcgen_smi=
 }
+
+# A launcher that is killed leaves its workers running, and DeepSpeed's parent then reports success. So each worker
+# writes to this pipe when it starts and when it has succeeded.
+hpcgen_open_roll() {
+    exec {hpcgen_roll_descriptor}<> <(:)
+    hpcgen_roll=/proc/$BASHPID/fd/$hpcgen_roll_descriptor
+}
+
+hpcgen_sign_roll() {
+    echo "$1" >"$hpcgen_roll"
+} 2>/dev/null
+
+# hpcgen_run_workers COUNT LAUNCHER ARG..., where COUNT workers must succeed, whatever the launcher reports.
+hpcgen_run_workers() {
+    local hpcgen_status hpcgen_entry hpcgen_started=() hpcgen_succeeded=0
+    hpcgen_outlast_signals
+    (hpcgen_exec "${@:2}")
+    hpcgen_status=$?
+    while read -r -t 0 -u "$hpcgen_roll_descriptor" && read -r -u "$hpcgen_roll_descriptor" hpcgen_entry; do
+        if [[ $hpcgen_entry == succeeded ]]; then ((hpcgen_succeeded++)); else hpcgen_started+=("$hpcgen_entry"); fi
+    done
+    ((hpcgen_status || hpcgen_succeeded < $1)) || return 0
+    ((hpcgen_status)) || hpcgen_log "error: $2 reports success, but its workers have not finished"
+    ((hpcgen_status)) || hpcgen_status=1
+    hpcgen_record_exit "$hpcgen_status" "${2##*/}"
+    for hpcgen_entry in "${hpcgen_started[@]}"; do
+        if [[ -z $hpcgen_heard ]] && grep -qs hpcgen_arrive "/proc/$hpcgen_entry/cmdline"; then
+            kill "$hpcgen_entry"
+            hpcgen_stop_descendants "$hpcgen_entry"
+        fi
+    done
+    return "$hpcgen_status"
+}
+
+# Sets hpcgen_children, by process id, and hpcgen_tree to all that descends from process $1.
+hpcgen_find_descendants() {
+    local file parent i
+    hpcgen_children=()
+    while read -r file parent; do
+        file=${file#/proc/}
+        hpcgen_children[parent]+=" ${file%%/*}"
+    done < <(grep -s ^PPid: /proc/[0-9]*/status)
+    hpcgen_tree=(${hpcgen_children[$1]})
+    for ((i = 0; i < ${#hpcgen_tree[@]}; i++)); do
+        hpcgen_tree+=(${hpcgen_children[hpcgen_tree[i]]})
+    done
+}
+
+# Ends all that descends from process $1, after five seconds by force.
+hpcgen_stop_descendants() {
+    # Hold them still first, or a child that is forked after the search would escape.
+    for _ in 1 2 3; do
+        hpcgen_find_descendants "$1"
+        kill -STOP "${hpcgen_tree[@]}"
+    done
+    kill -TERM "${hpcgen_tree[@]}"
+    kill -CONT "${hpcgen_tree[@]}"
+    for _ in {1..50}; do
+        kill -0 "${hpcgen_tree[@]}" || return 0
+        sleep 0.1
+    done
+    kill -KILL "${hpcgen_tree[@]}"
+} 2>/dev/null
 
 # Takes the names of this launcher's variables. Those of an outer launcher linger, and are wrong.
 hpcgen_number_rank() {
@@ -569,8 +805,50 @@ hpcgen_patch_torch() {
     export PYTHONPATH=$hpcgen_patch${PYTHONPATH:+:$PYTHONPATH}
 }
 
+# Runs a rank's program. All that it starts holds a pipe open, by which this shell can wait for it.
+hpcgen_run_program() {
+    local hpcgen_status
+    hpcgen_outlast_signals
+    exec {hpcgen_alive}< <(:)
+    (hpcgen_exec_program "$@")
+    hpcgen_status=$?
+    hpcgen_see_to_orphans
+    return "$hpcgen_status"
+}
+
+hpcgen_exec_program() {
+    eval "exec $hpcgen_alive>/dev/fd/$hpcgen_alive"
+    hpcgen_exec "$@"
+}
+
+# A signal that has ended a shell above the program leaves the program to save. Anything else that the rank has left
+# in the background would keep mpirun waiting.
+hpcgen_see_to_orphans() {
+    read -r -t 0 -u "$hpcgen_alive" && return
+    if [[ $hpcgen_heard ]] && ((hpcgen_status > 128)); then
+        cat <&"$hpcgen_alive"
+    else
+        hpcgen_stop_leftovers hpcgen_list_orphans
+    fi
+}
+
+# One that has started a session of its own is a daemon, which other ranks may need.
+hpcgen_list_orphans() {
+    local hpcgen_process hpcgen_session
+    hpcgen_session=$(hpcgen_session_of /proc/self)
+    for hpcgen_process in /proc/[0-9]*; do
+        [[ $hpcgen_process/fd/$hpcgen_alive -ef /dev/fd/$hpcgen_alive ]] || continue
+        grep -qs '^flags:.*1$' "$hpcgen_process/fdinfo/$hpcgen_alive" || continue # the end for writing
+        [[ $(hpcgen_session_of "$hpcgen_process") == "$hpcgen_session" ]] && echo "${hpcgen_process#/proc/}"
+    done
+}
+
+hpcgen_session_of() {
+    sed -En 's/.*\) . [0-9]+ [0-9]+ ([0-9]+) .*/\1/p' "$1/stat" 2>/dev/null
+}
+
 read -r HOSTNAME </proc/sys/kernel/hostname # not the submitter's
-unset HPCGEN_{INDEX,RESTART,GPU,{,LOCAL_}{RANK,SIZE}} MASTER_{ADDR,PORT} # a job may inherit another's
+unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} MASTER_{ADDR,PORT} # a job may inherit another's
 hpcgen_nodes=2 hpcgen_per_node=4 hpcgen_rank_cpus=4
 hpcgen_gpu_variable=CUDA_VISIBLE_DEVICES hpcgen_gpu_count=4 hpcgen_whole_node=0
 hpcgen_sitecustomize='"""Makes HPCGEN_PROCESS_GROUP_TIMEOUT_SEC the default timeout of every PyTorch process group."""
@@ -617,10 +895,12 @@ hpcgen_read_allocation
 unset SLURM_MEM_PER_CPU SLURM_MEM_PER_GPU SLURM_GPUS SLURM_GPUS_PER_NODE SLURM_GPUS_PER_TASK \
         SLURM_GPUS_PER_SOCKET SLURM_GPU_BIND SLURM_TRES_BIND SLURM_TRES_PER_TASK SLURM_CPUS_PER_GPU \
         SLURM_NTASKS_PER_GPU SLURM_DISTRIBUTION SLURM_HINT SLURM_CPU_BIND SLURM_MEM_PER_NODE
+hpcgen_on_failure=hpcgen_await_preemption
 export HPCGEN_JOB_NAME=train HPCGEN_NODES=2 HPCGEN_HOSTS="${hpcgen_hosts[*]}"
 export HPCGEN_CPUS_PER_TASK=4 HPCGEN_NPROC=4 PET_NPROC_PER_NODE=4
 ((${#hpcgen_hosts[@]} == 2)) || hpcgen_log "warning: the job has the hosts $HPCGEN_HOSTS, but launches on 2"
 hpcgen_threads=4
 hpcgen_find_cpu_limit 16
 hpcgen_fit_threads
-hpcgen_job "$@"
+hpcgen_run "$@"
+# Checksum SUM: hpcgen replaces this file only while it is unedited.

@@ -99,7 +99,9 @@ def host_variables(element, name, site):
         variables["CUDA_MPS_PIPE_DIRECTORY"] = pipe
     elif mps != "no":
         daemons = len(share.gpus if mps == "per_gpu" else {host.socket_of(gpu) for gpu in share.gpus})
-        variables |= {f"CUDA_MPS_PIPE_DIRECTORY{number}": f"{pipe}.{number}" for number in range(1, daemons + 1)}
+        # They are numbered by task, and each names the daemon of that task's GPU.
+        for task in range(share.slots):
+            variables[f"CUDA_MPS_PIPE_DIRECTORY{task + 1}"] = f"{pipe}.{task * daemons // share.slots + 1}"
     if host.gpu_variable == "unset" or (variables and ("nocvd" in modifiers or not site.mps_keeps_gpu_variable)):
         return variables
     if host.gpu_variable != "list":

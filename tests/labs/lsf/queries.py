@@ -1,6 +1,7 @@
 """Commands that describe jobs and the cluster."""
 
 import json
+import math
 import re
 import time
 
@@ -255,6 +256,7 @@ def bparams(scheduler, call):
     parameters = {
         "DEFAULT_QUEUE": site.default_queue,
         "ABS_RUNLIMIT": "Y",
+        "JOB_TERMINATE_INTERVAL": math.ceil(site.kill_interval),
         "MAX_JOB_ARRAY_SIZE": site.max_array_index,
         "MAX_JOB_REQUEUE": 2**31 - 1 if site.max_requeues is None else site.max_requeues,
         # A site can also count memory alone per slot, in lsb.resources, which this command does not show.
