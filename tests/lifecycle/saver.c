@@ -9,6 +9,12 @@ static volatile sig_atomic_t warned;
 
 static void warn(int number) { warned = number; }
 
+/* MPICH 4.0 over TCP sometimes hangs in MPI_Finalize, whatever started it. */
+static void give_up(int number) {
+    (void)number;
+    _exit(write(STDOUT_FILENO, "MPI_Finalize hung\n", 18) < 0);
+}
+
 static void tell(const char *tag, int restart, int rank, const char *rest) {
     FILE *events = fopen("events", "a");
     fprintf(events, "%s %d %d %s\n", tag, restart, rank, rest);
@@ -38,6 +44,10 @@ int main(int argc, char **argv) {
         fclose(file);
         tell("saved", restart, rank, "USR1");
     }
+#ifdef MPICH
+    signal(SIGALRM, give_up);
+    alarm(3);
+#endif
     MPI_Finalize();
     return 0;
 }

@@ -298,7 +298,10 @@ def test_a_preempted_job_is_requeued_whatever_its_count(slurm_user):
     job = start(slurm_user, nodes=2, launcher="srun", checkpoint={"signal": "TERM"}, command=f"{SAVER} TERM")
     slurm_user.await_events("ready", 2)
     preempt(slurm_user, job)
-    assert "preempted" in assert_resumed(slurm_user, job, 2, "TERM").log
+    done = finish(slurm_user, job)
+    assert (done.status, "preempted" in done.log) == (0, True), done.log
+    # slurmstepd itself may send TERM twice, so the signals are not counted.
+    assert printed(done.log, "resumed") == [["1", "0", "from-0"], ["1", "1", "from-0"]], done.log
 
 
 def test_without_a_checkpoint_a_preempted_job_is_left_to_slurm(slurm_user):
