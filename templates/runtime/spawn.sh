@@ -5,8 +5,8 @@
 hpcgen_spawn() {
     local hpcgen_name
     hpcgen_heard='' hpcgen_heard_by_all=''
-    exec {hpcgen_gate}<> <(:) && wait "$!"
-    exec {hpcgen_report}<> <(:) && wait "$!"
+    exec {hpcgen_gate}<> <(:) && wait "$!" 2>/dev/null # before 4.4, bash cannot wait for these, and says so
+    exec {hpcgen_report}<> <(:) && wait "$!" 2>/dev/null
     # Bash loses a child's status if a trap interrupts `wait` as it ends. So one that has no traps waits, and reports.
     (
         trap - INT QUIT
