@@ -68,8 +68,8 @@ def _check_command(plan: Plan, report: Report) -> None:
 
 def _check_scheduler(plan: Plan, key: str, code: str, report: Report) -> None:
     """Another scheduler's launcher is not found, and without `strict` the job would succeed all the same."""
-    job = plan.job
-    if key in ("command", "script") and other_shell(job) and not any(word.endswith("sh") for word in other_shell(job)):
+    job, interpreter = plan.job, other_shell(plan.job)
+    if key in ("command", "script") and interpreter and not any(word.endswith("sh") for word in interpreter):
         return
     own_lines = "\n".join((plan.site.setup, job.init, job.setup, code))
     for name in sorted(set(_SCHEDULERS_LAUNCHER.findall(skeleton(code))) - plan.scheduler.launchers):

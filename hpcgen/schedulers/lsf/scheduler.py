@@ -159,13 +159,15 @@ def _prepare_logs(plan: Plan) -> Code:
     """LSF writes the logs when the job ends, so the script can still make their folders and say who may read them."""
     logs = {found.option[1]: found.value or "" for found in plan.directives if found.option in _LOG_OPTIONS}
     folders = dict.fromkeys(os.path.dirname(path) for path in logs.values() if "/" in path and path != os.devnull)
-    make = f"[[ -z ${{LSB_JOBID-}} ]] || mkdir -p -- {' '.join(map(_at_run_time, folders))} # or LSF would drop the log"
-    files, close = [path for path in plan.sources if os.path.isfile(path)], None
+    lines, parts = [], []
+    if folders:
+        words = " ".join(map(_at_run_time, folders))
+        lines.append(f"[[ -z ${{LSB_JOBID-}} ]] || mkdir -p -- {words} # or LSF would drop the log")
+    files = [path for path in plan.sources if os.path.isfile(path)]
     if files and "o" in logs and (allowed := readers(files, Path(logs["o"]).parent)) != EVERYONE:
-        close = Code(
-            (f"hpcgen_close_log {'o' if allowed & GROUP else 'go'} {_at_run_time(logs['o'])}",), ("lsf_private",)
-        )
-    return Code.join(make if folders else None, close)
+        lines.append(f"hpcgen_close_log {'o' if allowed & GROUP else 'go'} {_at_run_time(logs['o'])}")
+        parts.append("lsf_private")
+    return Code(tuple(lines), tuple(parts))
 
 
 def _at_run_time(log: str) -> str:

@@ -482,9 +482,11 @@ hpcgen_run_workers() {
     while read -r -t 0 -u "$hpcgen_roll_descriptor" && read -r -u "$hpcgen_roll_descriptor" hpcgen_entry; do
         if [[ $hpcgen_entry == succeeded ]]; then ((hpcgen_succeeded++)); else hpcgen_started+=("$hpcgen_entry"); fi
     done
-    ((hpcgen_status || hpcgen_succeeded < $1)) || return 0
-    ((hpcgen_status)) || hpcgen_log "error: $2 reports success, but its workers have not finished"
-    ((hpcgen_status)) || hpcgen_status=1
+    if ((hpcgen_status == 0)); then
+        ((hpcgen_succeeded < $1)) || return 0
+        hpcgen_log "error: $2 reports success, but its workers have not finished"
+        hpcgen_status=1
+    fi
     hpcgen_record_exit "$hpcgen_status" "${2##*/}"
     for hpcgen_entry in "${hpcgen_started[@]}"; do
         if [[ -z $hpcgen_heard ]] && grep -qs hpcgen_arrive "/proc/$hpcgen_entry/cmdline"; then
