@@ -42,8 +42,8 @@ class Checker:
 
     def _check_document(self, document: Document) -> list[Diagnostic]:
         # A run over scripts alone should not wait for these.
+        from hpcgen.admin.checks import check_profile
         from hpcgen.pipeline import plan_job
-        from hpcgen.sites.checks import check_profile
         from hpcgen.templating import write_script
 
         if document.data.keys() & _PROFILE_KEYS and not document.data.keys() & {"command", "script"}:

@@ -6,9 +6,9 @@ import os
 import re
 from typing import Literal, NamedTuple
 
-from hpcgen import shell
 from hpcgen.errors import Report
 from hpcgen.model import Code, Plan
+from hpcgen.shell import quoting
 
 # Variables that the script or a launcher sets for the ranks. Inside, they must win over the image's.
 _OURS = (
@@ -90,7 +90,7 @@ def enclose(plan: Plan) -> Enclosure | None:
     if not container.setup.strip():
         return enclosure
     settings = (
-        f"hpcgen_setup={shell.quote_lines(container.setup.rstrip())}",
+        f"hpcgen_setup={quoting.quote_lines(container.setup.rstrip())}",
         f'hpcgen_strict_setup={int(plan.job.strict)} hpcgen_setup_arguments=("${{hpcgen_arguments[@]}}")',
     )
     setup = Code(('hpcgen_set_up_container "${hpcgen_setup_arguments[@]}"',), ("container_setup",))
@@ -105,7 +105,7 @@ def _choose_variables(plan: Plan, *more: str) -> Code:
     names = [*job.env, *(axis.name for axis in (job.sweep.axes if job.sweep else ()))]
     names += [name for name in mentioned if name not in _OF_THE_HOST]
     pattern = "|".join(dict.fromkeys([_OURS, *more, *names]))
-    return Code((f"hpcgen_choose_variables {shell.quote(pattern)}",), ("container",))
+    return Code((f"hpcgen_choose_variables {quoting.quote(pattern)}",), ("container",))
 
 
 def _require_runtime(plan: Plan) -> Code:
@@ -113,7 +113,7 @@ def _require_runtime(plan: Plan) -> Code:
 
 
 def _runtime(plan: Plan) -> str:
-    return shell.quote(plan.program(plan.job.container.runtime))
+    return quoting.quote(plan.program(plan.job.container.runtime))
 
 
 def _mounts(plan: Plan) -> list[str]:
@@ -126,11 +126,11 @@ def _mounts(plan: Plan) -> list[str]:
         parts = [host, *(rest or [host])]
         # Docker refuses two mounts in one place.
         by_place[re.sub(r"^\$PWD\b", "${PWD}", parts[1]).rstrip("/")] = parts
-    return [shell.quote_expanding(":".join(parts)) for parts in by_place.values()]
+    return [quoting.quote_expanding(":".join(parts)) for parts in by_place.values()]
 
 
 def _arguments(plan: Plan) -> list[str]:
-    return [shell.quote_expanding(argument) for argument in plan.job.container.args]
+    return [quoting.quote_expanding(argument) for argument in plan.job.container.args]
 
 
 def _apptainer(plan: Plan) -> Enclosure:
@@ -139,7 +139,7 @@ def _apptainer(plan: Plan) -> Enclosure:
     if gpus:
         words.append("--rocm" if plan.vendor == "amd" else "--nv")
     words += [f"--bind {mount}" for mount in _mounts(plan)]
-    words += ['--pwd "$PWD"', *_arguments(plan), shell.quote_expanding(container.image or "")]
+    words += ['--pwd "$PWD"', *_arguments(plan), quoting.quote_expanding(container.image or "")]
     # `singularity` is often Apptainer, which complains of each variable that has only the old prefix.
     prefixes = "APPTAINER" if container.runtime == "apptainer" else "SINGULARITY APPTAINER"
     preparation = Code.join(
@@ -166,7 +166,7 @@ def _pyxis(plan: Plan) -> Enclosure:
             "export NVIDIA_DRIVER_CAPABILITIES=${NVIDIA_DRIVER_CAPABILITIES:-compute,utility}",
         ]
     options = [
-        f"--container-image={shell.quote_expanding(plan.job.container.image or '')}",
+        f"--container-image={quoting.quote_expanding(plan.job.container.image or '')}",
         f"--container-mounts={','.join(_mounts(plan))}",
         '--container-workdir="$PWD"',
         f'--container-env="{plan.gpu_variable}$(printf ,%s "${{hpcgen_passed[@]}}")"',
@@ -174,7 +174,7 @@ def _pyxis(plan: Plan) -> Enclosure:
     ]
     return Enclosure(
         _innermost(plan),
-        Code((f"hpcgen_require_pyxis {shell.quote(plan.program('srun'))}",), ("pyxis",)),
+        Code((f"hpcgen_require_pyxis {quoting.quote(plan.program('srun'))}",), ("pyxis",)),
         before_srun=Code.join(*lines, _choose_variables(plan, "NVIDIA_VISIBLE_DEVICES|NVIDIA_DRIVER_CAPABILITIES")),
         srun_options=tuple(options),
     )
@@ -200,5 +200,5 @@ def _docker(plan: Plan) -> Enclosure:
     if megabytes := plan.request.memory_per_node:
         words.append(f"--memory={megabytes}m")
     words += [f"--volume={mount}" for mount in _mounts(plan)]
-    words += ['--workdir="$PWD"', *_arguments(plan), "--entrypoint=env", shell.quote_expanding(container.image or "")]
+    words += ['--workdir="$PWD"', *_arguments(plan), "--entrypoint=env", quoting.quote_expanding(container.image or "")]
     return Enclosure("job", _require_runtime(plan), preparation, tuple(words))

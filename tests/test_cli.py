@@ -144,4 +144,4 @@ def test_render_imports_only_what_it_needs(job):
         line.rpartition("|")[2].strip() for line in subprocess.getoutput(" ".join(map(str, command))).splitlines()
     }
     assert "hpcgen.templating" in imported
-    assert not imported & {"rich", "pynvml", "hpcgen.topology", "hpcgen.scripts", "hpcgen.submit", "jinja2.sandbox"}
+    assert not imported & {"rich", "pynvml", "hpcgen.topology", "hpcgen.scripts", "hpcgen.lifecycle", "jinja2.sandbox"}

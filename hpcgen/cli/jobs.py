@@ -12,14 +12,14 @@ import typer
 from hpcgen.cli.options import ForceOption, ProfileOption, SetOption
 from hpcgen.cli.output import emit, emit_json, report
 from hpcgen.errors import BadValue, Diagnostic, HpcgenError, Origin, Report, counted, refusal
+from hpcgen.lifecycle import watching
+from hpcgen.lifecycle.chains import Batch
+from hpcgen.lifecycle.logs import Piece, follow, pieces
+from hpcgen.lifecycle.sending import rehearse
 from hpcgen.schedulers.client import Client, Record, client_for
 from hpcgen.spec.documents import Document, from_setting
 from hpcgen.spec.ids import JobId
 from hpcgen.spec.profiles import choose_profile
-from hpcgen.submit import watching
-from hpcgen.submit.chains import Batch
-from hpcgen.submit.logs import Piece, follow, pieces
-from hpcgen.submit.sending import rehearse
 
 _ID_HELP = "A job's id, like 1234, or 1234_5 for an element of an array."
 _COLUMNS = ("id", "name", "state", "status", "queue", "hosts", "reason")

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
+from hpcgen.admin.showing import show
 from hpcgen.cli.output import emit, report
 from hpcgen.errors import HpcgenError, Report, refusal
-from hpcgen.sites.showing import show
 from hpcgen.spec.documents import Document
 from hpcgen.spec.profiles import available_profiles, choose_profile, is_built_in, load_profile, scheduler_here
 

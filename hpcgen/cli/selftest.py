@@ -10,18 +10,18 @@ from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
+from hpcgen.admin.selftest.display import display
+from hpcgen.admin.selftest.job import plan_test
+from hpcgen.admin.selftest.verdict import judge
+from hpcgen.admin.selftest.waiting import findings_of, watch
 from hpcgen.cli.options import ForceOption, ProfileOption, SetOption
 from hpcgen.cli.output import emit, report
 from hpcgen.errors import Report, counted, refusal
+from hpcgen.lifecycle import cancel, submit
 from hpcgen.schedulers.client import Client, Record, client_for
-from hpcgen.selftest.display import display
-from hpcgen.selftest.job import plan_test
-from hpcgen.selftest.verdict import judge
-from hpcgen.selftest.waiting import findings_of, watch
 from hpcgen.spec.documents import Document, from_setting
 from hpcgen.spec.ids import JobId
 from hpcgen.spec.profiles import choose_profile
-from hpcgen.submit import cancel, submit
 from hpcgen.templating import write_script
 from hpcgen.topology.picture import terminal
 

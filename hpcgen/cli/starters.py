@@ -10,11 +10,11 @@ from typing import Annotated
 
 import typer
 
-from hpcgen import shell
 from hpcgen.cli.output import emit, emit_json
 from hpcgen.errors import Origin, refusal
 from hpcgen.files import TEMPLATES
 from hpcgen.results import write_whole
+from hpcgen.shell import quoting
 
 
 class Kind(str, enum.Enum):
@@ -32,8 +32,8 @@ def init(
         return
     if os.path.lexists(file):
         raise refusal("the file exists already", "Name another.", Origin(file))
-    write_whole(Path(file), starter.replace("job.yaml", shell.quote(file)))
-    print(f"Wrote {file}. Next: hpcgen plan {shell.quote(file)}", file=sys.stderr)
+    write_whole(Path(file), starter.replace("job.yaml", quoting.quote(file)))
+    print(f"Wrote {file}. Next: hpcgen plan {quoting.quote(file)}", file=sys.stderr)
 
 
 def schema(kind: Annotated[Kind, typer.Argument(help="The kind of file.")] = Kind.job) -> None:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from hpcgen import shell
 from hpcgen.errors import Report
 from hpcgen.model import Plan
 from hpcgen.schedulers.common import ENTER
+from hpcgen.shell import quoting
 from hpcgen.spec.job import Visible
 
 WRAPPER = (ENTER, "hpcgen_rank")
@@ -43,9 +43,9 @@ class BaseLauncher:
 
 
 def user_arguments(plan: Plan) -> list[str]:
-    return [shell.quote_expanding(argument) for argument in plan.job.launcher_args]
+    return [quoting.quote_expanding(argument) for argument in plan.job.launcher_args]
 
 
 def program(plan: Plan, name: str, default: str = "") -> list[str]:
     """The words that replace the shell with a launcher, or say in one line that it is missing."""
-    return ["hpcgen_exec", shell.quote(plan.program(name, default))]
+    return ["hpcgen_exec", quoting.quote(plan.program(name, default))]

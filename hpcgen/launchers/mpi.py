@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
-from hpcgen import shell
 from hpcgen.errors import Report
 from hpcgen.launchers.base import WRAPPER, BaseLauncher, program, user_arguments
 from hpcgen.model import Code, Counts, Plan, Wiring
 from hpcgen.schedulers.slurm.steps import srun
+from hpcgen.shell import quoting
 
 
 class Srun(BaseLauncher):
@@ -33,13 +33,13 @@ class Srun(BaseLauncher):
 def srun_wiring(plan: Plan, counts: Counts, *options: str, runner: str = "hpcgen_exec") -> Wiring:
     step = srun(plan, counts, plan.request.cpus_per_node // plan.request.tasks_per_node)
     words = [runner, *step.lines, f"--cpu-bind={'cores' if plan.bind == 'scheduler' else 'none'}", *options]
-    line = shell.statement([*words, *user_arguments(plan), *WRAPPER])
+    line = quoting.statement([*words, *user_arguments(plan), *WRAPPER])
     return Wiring("SLURM_PROCID", "SLURM_LOCALID", Code((line,), step.parts))
 
 
 def site_plugin(plan: Plan) -> list[str]:
     plugin = plan.site.slurm.mpi_plugin
-    return [f"--mpi={shell.quote(plugin)}"] if plugin else []
+    return [f"--mpi={quoting.quote(plugin)}"] if plugin else []
 
 
 def _choose_plugin(plan: Plan) -> tuple[Code, list[str]]:
@@ -49,10 +49,10 @@ def _choose_plugin(plan: Plan) -> tuple[Code, list[str]]:
         return Code(), []
     guard = Code(("hpcgen_forbid_other_mpis",), ("mpi_guard",))
     if own:
-        return Code.join(f"hpcgen_mpi={shell.quote_expanding(own[-1])} hpcgen_mpi_is_guessed=1", guard), []
+        return Code.join(f"hpcgen_mpi={quoting.quote_expanding(own[-1])} hpcgen_mpi_is_guessed=1", guard), []
     if plugin := plan.site.slurm.mpi_plugin:
-        return Code.join(f"hpcgen_mpi={shell.quote(plugin)} hpcgen_mpi_is_guessed=1", guard), site_plugin(plan)
-    choice = Code((f"hpcgen_choose_mpi_plugin {shell.quote(plan.program('srun'))}",), ("mpi_plugin",))
+        return Code.join(f"hpcgen_mpi={quoting.quote(plugin)} hpcgen_mpi_is_guessed=1", guard), site_plugin(plan)
+    choice = Code((f"hpcgen_choose_mpi_plugin {quoting.quote(plan.program('srun'))}",), ("mpi_plugin",))
     return Code.join(choice, guard), ['--mpi="$hpcgen_mpi"']
 
 
@@ -82,11 +82,11 @@ class OpenMpi(BaseLauncher):
             words.append(hosts)
             parts.append("hosts")
         if agent := plan.scheduler.remote_shell:
-            lines.append(f"hpcgen_prepare_open_mpi {shell.quote(plan.program(agent))}")
+            lines.append(f"hpcgen_prepare_open_mpi {quoting.quote(plan.program(agent))}")
             parts.append(f"{plan.scheduler.name}_openmpi")
         # Open MPI sends other hosts only the variables that it is told to.
         words += ['"${hpcgen_each_variable[@]}"', *user_arguments(plan), *WRAPPER]
-        start = Code((*lines, shell.statement(words)), tuple(parts))
+        start = Code((*lines, quoting.statement(words)), tuple(parts))
         return Wiring("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", start)
 
 
@@ -108,7 +108,7 @@ class Mpich(BaseLauncher):
         # By default Hydra sends every variable, the first host's GPU list and node name included.
         words += ['-genvlist "$hpcgen_variables"', *user_arguments(plan), *WRAPPER]
         start = Code(
-            (*self.settings, "hpcgen_pack_functions", "hpcgen_list_variables", shell.statement(words)), tuple(parts)
+            (*self.settings, "hpcgen_pack_functions", "hpcgen_list_variables", quoting.statement(words)), tuple(parts)
         )
         return Wiring("PMI_RANK", "MPI_LOCALRANKID", start, fails_by_signal=True)
 
@@ -140,7 +140,7 @@ class Jsrun(BaseLauncher):
             shape = [f"-n {counts.nodes}", "-r 1", f"-a {counts.per_node}", f"-c {ranks * cpus}", f"-g {gpus}"]
         binding = "-b none" if plan.job.bind == "none" else f"-b packed:{cpus}"
         # With -X 1, a rank that fails ends the others.
-        line = shell.statement([*program(plan, self.name), *shape, binding, "-X 1", *user_arguments(plan), *WRAPPER])
+        line = quoting.statement([*program(plan, self.name), *shape, binding, "-X 1", *user_arguments(plan), *WRAPPER])
         return Wiring(
             "JSM_NAMESPACE_RANK",
             "JSM_NAMESPACE_LOCAL_RANK",

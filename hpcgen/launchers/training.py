@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from hpcgen import shell
 from hpcgen.launchers.base import WRAPPER, BaseLauncher, user_arguments
 from hpcgen.launchers.direct import rendezvous
 from hpcgen.model import Code, Counts, Plan, Wiring
 from hpcgen.schedulers.common import PACK
+from hpcgen.shell import quoting
 from hpcgen.spec.job import Visible
 
 _ROLL = Code(("hpcgen_open_roll",), ("workers", "processes"))
@@ -26,9 +26,9 @@ class PerNode(BaseLauncher):
         start = [
             "hpcgen_run_workers",
             "0" if self.reports_truly else counts.per_node,
-            shell.quote(plan.program(self.name)),
+            quoting.quote(plan.program(self.name)),
         ]
-        line = shell.statement([*start, *words, *user_arguments(plan), *WRAPPER])
+        line = quoting.statement([*start, *words, *user_arguments(plan), *WRAPPER])
         on_node = Code.join(_UNBUFFERED, preparation, _ROLL, PACK, line)
         return Wiring("RANK", "LOCAL_RANK", on_node=on_node, before=rendezvous(plan), in_rank=Code(self.in_rank(plan)))
 
@@ -104,7 +104,7 @@ class Accelerate(PerNode):
         return (f"export ACCELERATE_USE_CPU={use_cpu} # whatever a saved configuration says",)
 
     def command(self, plan: Plan, counts: Counts) -> tuple[Code, list[str]]:
-        mode = shell.statement(["hpcgen_choose_accelerate_mode", *user_arguments(plan)])
+        mode = quoting.statement(["hpcgen_choose_accelerate_mode", *user_arguments(plan)])
         return Code((mode,), ("accelerate",)), [
             "launch",
             '"${hpcgen_mode[@]}"',

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from rich.console import RenderableType
 from rich.text import Text
 
-from hpcgen import shell
 from hpcgen.model import Plan
+from hpcgen.shell import quoting
 from hpcgen.spec.arrays import Array, Sweep
 from hpcgen.topology import picture
 
@@ -71,7 +71,7 @@ def draw_array(plan: Plan) -> list[RenderableType]:
             # The job's log names a packed run by this number.
             "Combination": [str(run.combination) for run in runs if pack > 1],
             "Values": [
-                _cut(" ".join(f"{k}={shell.quote(v[:MAX_CELL])}" for k, v in run.values.items())) for run in runs
+                _cut(" ".join(f"{k}={quoting.quote(v[:MAX_CELL])}" for k, v in run.values.items())) for run in runs
             ],
         }
     )

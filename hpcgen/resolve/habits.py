@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 import unicodedata
 
-from hpcgen import shell
 from hpcgen.errors import Report
 from hpcgen.model import Plan
 from hpcgen.resolve.shell_text import other_shell, skeleton
+from hpcgen.shell import quoting
 
 _WORTH_A_LOOK = re.compile(r"[\n&{]|VISIBLE_DEVICES=|\+a|allexport")
 _PASTED = "[\u00a0\u2018\u201c]| [\u2013\u2014](?=\\w)"
@@ -75,7 +75,7 @@ def _check_argument_list(plan: Plan, words: tuple[str, ...], report: Report) -> 
         return
     text = " ".join(words)
     known = {"HOME", "USER", *job.env, *(axis.name for axis in (job.sweep.axes if job.sweep else ()))}
-    if name := next((name for name in shell.references(text) if name in known or name[:7] == "HPCGEN_"), None):
+    if name := next((name for name in quoting.references(text) if name in known or name[:7] == "HPCGEN_"), None):
         report.note("command", f"in a list, ${name} stays as typed", "Write the command as one string.")
     _check_placeholders(plan, "command", text, report)
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 
-from hpcgen import shell
 from hpcgen.errors import Diagnostic, Origin, Report
 from hpcgen.model import Plan
 from hpcgen.resolve.habits import check_habits
 from hpcgen.resolve.launch_checks import check_launches
 from hpcgen.resolve.shell_text import bash_complaint, other_shell
+from hpcgen.shell import quoting
 
 # Each scheduler's variables, and what to use in their place.
 _SCHEDULER_VARIABLE = re.compile(r"\$\{?(SLURMD?_\w+|LS[BF]_\w+|LS_SUBCWD)")
@@ -73,7 +73,7 @@ def _check_variables(plan: Plan, key: str, code: str, report: Report) -> None:
         if not plan.scheduler.variables.fullmatch(name):
             remedy = f"${PORTABLE_VARIABLES[name]} is set everywhere." if name in PORTABLE_VARIABLES else ""
             report.note(key, f"${name} is not set on {plan.scheduler.title}", remedy)
-    if key.startswith("env.") and (inert := shell.inert_expansion(code)):
+    if key.startswith("env.") and (inert := quoting.inert_expansion(code)):
         report.note(key, f"`{inert}` stays text here", "To have the shell work it out, assign the variable in `setup`.")
     if (
         "HPCGEN_INDEX" in code

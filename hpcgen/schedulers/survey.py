@@ -9,8 +9,8 @@ import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from hpcgen import shell
 from hpcgen.schedulers.commands import ask
+from hpcgen.shell import quoting
 from hpcgen.spec.writing import entry, heading
 from hpcgen.units import format_size
 
@@ -50,7 +50,7 @@ class Draft:
 
     def unknown(self, what: str, example: str = "", depth: int = 0) -> None:
         indent = "  " * depth
-        self.lines.append(f"{indent}# UNKNOWN: {shell.comment(what)}")
+        self.lines.append(f"{indent}# UNKNOWN: {quoting.comment(what)}")
         self.lines += [f"{indent}# {example}"] if example else []
 
     def text(self) -> str:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from hpcgen import shell
 from hpcgen.errors import BadValue
 from hpcgen.resolve.shell_checks import PORTABLE_VARIABLES
 from hpcgen.scripts.draft import Draft, as_value
+from hpcgen.shell import quoting
 from hpcgen.spec.variables import variable_name
 
 MAX_LINES = 200
@@ -39,7 +39,7 @@ def take_set_up(draft: Draft) -> None:
             break
         if key.startswith("env."):
             assigned = (name.removeprefix("env.") for name in (*keys, key) if name.startswith("env."))
-            value = shell.make_optional(value, unless={*_SURELY_SET, *assigned})
+            value = quoting.make_optional(value, unless={*_SURELY_SET, *assigned})
         keys[key] = keys[key] + value if key in keys else value
         stage, draft.start = new_stage, end
         if first is None and key in ("modules", "conda", "venv"):

@@ -15,7 +15,7 @@ import yaml
 
 from hpcgen.errors import Diagnostic, HpcgenError, Origin, refusal
 from hpcgen.files import display_name, read_bytes
-from hpcgen.shell import comment_spans
+from hpcgen.shell.quoting import comment_spans
 
 MAX_DEPTH = 20
 MAX_VALUES = 250_000

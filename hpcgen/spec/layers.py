@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from hpcgen.errors import Origin, Report
-from hpcgen.shell import references
+from hpcgen.shell.quoting import references
 from hpcgen.spec.documents import Document, below
 from hpcgen.spec.fields import split_commas
 from hpcgen.spec.job import SCHEDULER_NAMES, Job

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from hpcgen import shell
+from hpcgen.shell import quoting
 
 _TAG = "tag:yaml.org,2002:"
 
@@ -42,7 +42,7 @@ def entry(key: str | None, value: Any, depth: int = 0, comment: str = "") -> lis
     text = yaml.serialize(root, Dumper=_Dumper, width=1 << 20, allow_unicode=True)
     lines = text.splitlines()
     if comment:
-        lines[0] += f"  # {shell.comment(comment)}"
+        lines[0] += f"  # {quoting.comment(comment)}"
     return [line and "  " * depth + line for line in lines]
 
 

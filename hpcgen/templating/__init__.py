@@ -6,7 +6,7 @@ import functools
 
 from hpcgen.model import Code, Plan
 from hpcgen.results import seal
-from hpcgen.shell import INDENT
+from hpcgen.shell.quoting import INDENT
 from hpcgen.templating import ending, job_lines, layout, runtime
 from hpcgen.templating.entry import entry
 from hpcgen.templating.reuse import Likeness

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from hpcgen import shell
 from hpcgen.model import Code, Plan
 from hpcgen.resolve.shell_text import other_shell
+from hpcgen.shell import quoting
 from hpcgen.templating import mps
 
 _COMMON = ("reset", "alive", "marks", "cause")
@@ -43,12 +43,12 @@ def after_setup(plan: Plan, what: str) -> Code:
     """`what` runs next, in the words of a failed job's last line."""
     if not is_supervised(plan):
         return Code.join(
-            f"hpcgen_running={shell.quote(what)}", "hpcgen_keep_exit_trap" if may_set_traps(plan) else None
+            f"hpcgen_running={quoting.quote(what)}", "hpcgen_keep_exit_trap" if may_set_traps(plan) else None
         )
     return Code.join(
         "hpcgen_save_setup" if has_cleanup(plan) else None,
         "hpcgen_save_at_exit" if _saves_at_exit(plan) else None,
-        f"hpcgen_end_setup {shell.quote(what)}",
+        f"hpcgen_end_setup {quoting.quote(what)}",
     )
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from hpcgen import shell
 from hpcgen.model import Code, Plan
+from hpcgen.shell import quoting
 from hpcgen.templating import cpus, mps, runtime
 from hpcgen.templating.job_lines import runs_in_place
 from hpcgen.templating.stages import chooses_hosts
@@ -11,7 +11,7 @@ from hpcgen.units import format_ids
 
 
 def entry(plan: Plan) -> Code:
-    arguments = shell.statement(["(($#)) || set --", *map(shell.quote, plan.arguments)]) if plan.arguments else None
+    arguments = quoting.statement(["(($#)) || set --", *map(quoting.quote, plan.arguments)]) if plan.arguments else None
     # A job that is submitted from another job would inherit these.
     stale = "HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}}"
     return Code.join(
@@ -50,7 +50,7 @@ def _settings(plan: Plan) -> Code:
     if job.container.image:
         lines.append("hpcgen_in_image=1")
     if job.timeouts.patch_torch and plan.launches:
-        lines.append(f"hpcgen_sitecustomize={shell.quote_lines(runtime.source('sitecustomize.py').rstrip())}")
+        lines.append(f"hpcgen_sitecustomize={quoting.quote_lines(runtime.source('sitecustomize.py').rstrip())}")
     return Code.join(*lines, mps.settings(plan))
 
 
@@ -61,7 +61,7 @@ def _exports(plan: Plan) -> Code:
     # An option on bsub's or sbatch's command line overrides the header, but not the launch.
     warning = f'hpcgen_log "warning: the job has the hosts $HPCGEN_HOSTS, but launches on {request.nodes}"'
     return Code.join(
-        f'export HPCGEN_JOB_NAME={shell.quote(plan.name)} HPCGEN_NODES={nodes} HPCGEN_HOSTS="${{hpcgen_hosts[*]}}"',
+        f'export HPCGEN_JOB_NAME={quoting.quote(plan.name)} HPCGEN_NODES={nodes} HPCGEN_HOSTS="${{hpcgen_hosts[*]}}"',
         f"export HPCGEN_CPUS_PER_TASK={plan.cpus_per_rank} HPCGEN_NPROC={nproc} PET_NPROC_PER_NODE={nproc}",
         f"((${{#hpcgen_hosts[@]}} == {nodes})) || {warning}"
         if plan.launches and plan.launcher.name != "none"

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import re
 
-from hpcgen import shell
 from hpcgen.model import Code, Plan
 from hpcgen.resolve.shell_text import bash_complaint, other_shell, skeleton
 from hpcgen.schedulers.common import find_gpus
+from hpcgen.shell import quoting
 from hpcgen.templating import ending, mps
 from hpcgen.templating.cpus import fits_to_cpus
 from hpcgen.units import divide_up
@@ -59,12 +59,12 @@ def _user_code(code: str, *, more_follows: bool = False) -> str:
     # A `return` would leave hpcgen_job, and so skip the job.
     may_return = more_follows and re.search(r"\breturn\b", code)
     if not (may_return or _CHANGES_PARSING.search(code) or bash_complaint(code)):
-        return shell.embed(code)
+        return quoting.embed(code)
     if more_follows:  # like any other line, a last `a && b` that stops at `a` is no failure
         code = f"{code.rstrip()}\n\ntrue"
     if "BASH_SOURCE" in code and not may_return:  # sourced, it would take itself for a library and do nothing
-        return f"eval {shell.quote_lines(code)}"
-    return f"source /dev/fd/3 {shell.as_input(code, '3')}"
+        return f"eval {quoting.quote_lines(code)}"
+    return f"source /dev/fd/3 {quoting.as_input(code, '3')}"
 
 
 def _exporting(code: str) -> Code:
@@ -76,7 +76,7 @@ def _opening(plan: Plan) -> Code:
     lines = [_STRICT, _ON_ERROR] if job.strict else []
     lines += _to_submission_folder(plan)
     for axis in job.sweep.axes if job.sweep else ():
-        lines.append(shell.statement([f"hpcgen_pick {axis.name} {axis.stride}", *map(shell.quote, axis.values)]))
+        lines.append(quoting.statement([f"hpcgen_pick {axis.name} {axis.stride}", *map(quoting.quote, axis.values)]))
     parts = ("stop", "leave") * job.strict + ("sweep",) * bool(job.sweep)
     return Code(tuple(lines), parts)
 
@@ -94,15 +94,15 @@ def _environment(plan: Plan) -> Code:
     if job.init or plan.site.setup:  # they may have left it
         pieces += _to_submission_folder(plan)
     if job.modules:
-        pieces.append(Code((shell.statement(["hpcgen_load", *map(shell.quote, job.modules)]),), ("modules",)))
+        pieces.append(Code((quoting.statement(["hpcgen_load", *map(quoting.quote, job.modules)]),), ("modules",)))
     for tool, name in (("conda", job.conda), ("venv", job.venv)):
         if name:
-            pieces.append(Code((f"hpcgen_activate_{tool} {shell.quote_expanding(name)}",), (tool,)))
+            pieces.append(Code((f"hpcgen_activate_{tool} {quoting.quote_expanding(name)}",), (tool,)))
     pieces += [f"export {setting}" for setting in _settings(plan)]
     if job.sweep:
         pieces.append('export "${hpcgen_picked[@]}" # the sweep\'s values stand, whatever was set above')
     for name, value in job.env.items():
-        pieces.append(f"unset {name}" if value is None else f"export {name}={shell.quote_expanding(value, name)}")
+        pieces.append(f"unset {name}" if value is None else f"export {name}={quoting.quote_expanding(value, name)}")
     return Code.join(*pieces)
 
 
@@ -126,7 +126,7 @@ def _settings(plan: Plan) -> list[str]:
 def _workdir(plan: Plan) -> Code:
     if not (folder := plan.job.workdir):
         return Code()
-    word = shell.quote_expanding("./-" if folder == "-" else folder)
+    word = quoting.quote_expanding("./-" if folder == "-" else folder)
     return Code((f"hpcgen_cd {word}",), ("workdir",))
 
 
@@ -146,12 +146,12 @@ def _interpreter(plan: Plan) -> list[str]:
     words = other_shell(plan.job)
     if words and plan.job.strict and any(os.path.basename(word) in _STOPS_WITH_E for word in words[:2]):
         words = [*words, "-e"]
-    return [shell.quote(word) for word in words]
+    return [quoting.quote(word) for word in words]
 
 
 def _script(plan: Plan) -> Code:
     if words := _interpreter(plan):
-        call = f'hpcgen_interpret {len(words)} {" ".join(words)} "$@" {shell.as_input(plan.job.script, "3")}'
+        call = f'hpcgen_interpret {len(words)} {" ".join(words)} "$@" {quoting.as_input(plan.job.script, "3")}'
         return Code((call,), ("interpret",))
     return Code((_user_code(plan.job.script),))
 
@@ -159,24 +159,24 @@ def _script(plan: Plan) -> Code:
 def _command(plan: Plan) -> Code:
     command, interpreter = plan.job.command or "", _interpreter(plan)
     if isinstance(command, tuple):
-        words = [*map(shell.quote, command), '"$@"']
+        words = [*map(quoting.quote, command), '"$@"']
     else:
         # The word after the code is its $0, which csh does not take.
         name = [] if any(word.endswith("csh") for word in interpreter) else ["command"]
-        start = [*interpreter, "-c"] if interpreter else [shell.bash_command(strict=plan.job.strict)]
-        words = [*start, shell.quote_lines(command), *name, '"$@"']
+        start = [*interpreter, "-c"] if interpreter else [quoting.bash_command(strict=plan.job.strict)]
+        words = [*start, quoting.quote_lines(command), *name, '"$@"']
     if not runs_in_place(plan):
         guard = ["hpcgen_unless_warned"] if plan.job.checkpoint else []
         if isinstance(command, str) and not interpreter and _shapes_the_shell(plan):
             return _launch_shell(
-                plan, shell.statement([*guard, "hpcgen_launch_shell", shell.quote_lines(command), '"$@"'])
+                plan, quoting.statement([*guard, "hpcgen_launch_shell", quoting.quote_lines(command), '"$@"'])
             )
-        return Code((shell.statement([*guard, "hpcgen_launch", *words]),))
+        return Code((quoting.statement([*guard, "hpcgen_launch", *words]),))
     gpus = plan.request.gpus_per_node
     if isinstance(command, tuple) or interpreter:
-        run = f"({shell.statement(['exec --', *words])})"
+        run = f"({quoting.statement(['exec --', *words])})"
     elif ending.site_extends(plan, "job"):  # an `exec` or an `exit` in the command must not skip the site's lines
-        run = f"(\n{shell.INDENT}{_user_code(command)}\n{shell.INDENT})"
+        run = f"(\n{quoting.INDENT}{_user_code(command)}\n{quoting.INDENT})"
     else:
         run = _user_code(command)
     return Code.join(

@@ -7,10 +7,10 @@ from typing import Any
 
 import jinja2
 
-from hpcgen import shell
 from hpcgen.files import TEMPLATES
 from hpcgen.model import Plan
 from hpcgen.resolve.shell_text import other_shell
+from hpcgen.shell import quoting
 from hpcgen.version import VERSION
 
 SCRIPT = "script.j2"
@@ -26,7 +26,7 @@ def fill(plan: Plan, text: dict[str, str]) -> str:
     """`text` holds the finished sections."""
     text["shebang"] = _shebang(plan)
     text["header"] = "\n".join([*plan.header, ""])
-    text["about"] = f"Written by hpcgen {VERSION} for the profile {shell.comment(plan.profile.name)}."
+    text["about"] = f"Written by hpcgen {VERSION} for the profile {quoting.comment(plan.profile.name)}."
     text["about"] += f" Start it with: {plan.scheduler.submit_hint}"
     if not plan.profile.templates:
         return _built_in().render(text=text)

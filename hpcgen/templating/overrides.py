@@ -13,10 +13,10 @@ import jinja2
 from jinja2 import nodes
 from jinja2.sandbox import SandboxedEnvironment
 
-from hpcgen import shell
 from hpcgen.errors import HpcgenError, Origin, refusal
 from hpcgen.files import TEMPLATES, read_bytes
 from hpcgen.model import Plan
+from hpcgen.shell import quoting
 from hpcgen.templating.layout import OPTIONS, SCRIPT
 
 BLOCKS = ("header", "site_setup", "environment", "setup", "job", "cleanup", "runtime")
@@ -35,7 +35,7 @@ def variables(plan: Plan) -> dict[str, str | int]:
         "scheduler": plan.scheduler.name,
         "launcher": plan.launcher.name,
     }
-    return {key: shell.quote(value) if value else "" for key, value in texts.items()} | {
+    return {key: quoting.quote(value) if value else "" for key, value in texts.items()} | {
         "nodes": request.nodes,
         "tasks_per_node": plan.ranks_per_node,
         "cpus_per_task": plan.cpus_per_rank,

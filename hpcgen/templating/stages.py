@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from hpcgen import shell
 from hpcgen.containers import Enclosure, enclose
 from hpcgen.model import Code, Counts, Plan, Wiring
 from hpcgen.schedulers import scheduler_named
 from hpcgen.schedulers.common import ENTER, HOLD_BACK, PACK, TAKE_BACK, find_gpus
+from hpcgen.shell import quoting
 from hpcgen.templating import cpus, mps
 
 _VARIABLE_COUNTS = Counts('"$hpcgen_nodes"', '"$hpcgen_per_node"', "$((hpcgen_nodes * hpcgen_per_node))")
@@ -83,7 +83,7 @@ class _Stages:
             start = Code.join(HOLD_BACK if self.holds_back else None, PACK, container.before_srun, step)
         if container.around != "job":
             return {"hpcgen_start": Code.join(before, start)}
-        enter = shell.statement([*container.words, ENTER, "hpcgen_follow_lifeline hpcgen_inside"])
+        enter = quoting.statement([*container.words, ENTER, "hpcgen_follow_lifeline hpcgen_inside"])
         binding = Code(parts=() if plan.job.bind == "none" else _binding(plan).parts)
         outside = Code.join(before, find_gpus(plan) if self.gpus else None, PACK, binding, container.preparation, enter)
         return {"hpcgen_start": outside, "hpcgen_inside": Code.join(container.setup, start)}
@@ -102,7 +102,7 @@ class _Stages:
         launcher = Code.join(container.setup if container.around == "node" else None, self.wiring.on_node)
         if container.around != "node" or not container.words:
             return {"hpcgen_node": Code.join(first, launcher)}
-        enter = shell.statement(["hpcgen_exec", *container.words, ENTER, "hpcgen_inside"])
+        enter = quoting.statement(["hpcgen_exec", *container.words, ENTER, "hpcgen_inside"])
         return {"hpcgen_node": Code.join(first, PACK, container.preparation, enter), "hpcgen_inside": launcher}
 
     def rank_gpus(self) -> Code:
@@ -157,5 +157,5 @@ class _Stages:
 def _run(words: list[str], *, relays: bool = False) -> Code:
     """The last step of a rank. Its shell stays, to report how the program ends."""
     if relays:
-        return Code((shell.statement(["hpcgen_relay", *words]),), ("relay", "program", "spawn", "processes"))
-    return Code((shell.statement(["hpcgen_run_program", *words]),), ("program",))
+        return Code((quoting.statement(["hpcgen_relay", *words]),), ("relay", "program", "spawn", "processes"))
+    return Code((quoting.statement(["hpcgen_run_program", *words]),), ("program",))

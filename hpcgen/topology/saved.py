@@ -6,9 +6,9 @@ import json
 import os
 from typing import Any
 
-from hpcgen import shell
 from hpcgen.errors import Origin, refusal
 from hpcgen.files import display_name, read_bytes
+from hpcgen.shell import quoting
 from hpcgen.topology.matrix import SAVE_AGAIN, parse_matrix
 from hpcgen.topology.model import Gpu, NumaNode, Topology
 from hpcgen.units import format_ids, parse_ids
@@ -18,7 +18,7 @@ _SAVE_JSON_AGAIN = "Save it with `hpcgen topology --json > FILE`."
 
 def read_topology(path: str | os.PathLike[str]) -> Topology:
     """Read what `nvidia-smi topo -m` or `hpcgen topology --json` wrote."""
-    source, content = shell.comment(display_name(path)), read_bytes(path)
+    source, content = quoting.comment(display_name(path)), read_bytes(path)
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from hpcgen.errors import HpcgenError
+from hpcgen.lifecycle import exit_status, sending, submit, wait, watching
 from hpcgen.schedulers.commands import ask
 from hpcgen.schedulers.slurm.client import CLIENT as SLURM
 from hpcgen.spec.ids import JobId
-from hpcgen.submit import exit_status, sending, submit, wait, watching
 from tests.labs.clusters import wait_until
 from tests.support import cli, planned
 

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
+from hpcgen.admin.checks import check_profile
+from hpcgen.admin.trials import trial_job
 from hpcgen.files import PROFILES
-from hpcgen.sites.checks import check_profile
-from hpcgen.sites.trials import trial_job
 from hpcgen.spec.documents import read_document
 from hpcgen.spec.profiles import load_profile
 from hpcgen.units import format_duration, format_size

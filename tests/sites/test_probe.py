@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from hpcgen.sites.checks import check_profile
+from hpcgen.admin.checks import check_profile
 from hpcgen.spec.documents import read_document
 from hpcgen.spec.profiles import load_profile
 from tests.labs.lsf import Host, Queue

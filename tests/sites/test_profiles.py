@@ -10,10 +10,10 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hpcgen.admin.checks import check_profile
+from hpcgen.admin.showing import show
 from hpcgen.errors import HpcgenError
 from hpcgen.files import PROFILES
-from hpcgen.sites.checks import check_profile
-from hpcgen.sites.showing import show
 from hpcgen.spec import profiles
 from hpcgen.spec.documents import parse_document, read_document
 from hpcgen.spec.profiles import load_profile

@@ -9,8 +9,8 @@ import tempfile
 
 import pytest
 
+from hpcgen.admin.selftest.job import plan_test
 from hpcgen.files import PROFILES
-from hpcgen.selftest.job import plan_test
 from hpcgen.spec.documents import from_setting
 from hpcgen.spec.profiles import load_profile
 from hpcgen.templating import write_script

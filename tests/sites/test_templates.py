@@ -2,7 +2,7 @@
 
 import pytest
 
-from hpcgen.sites.checks import check_profile
+from hpcgen.admin.checks import check_profile
 from hpcgen.spec.documents import read_document
 from hpcgen.templating.overrides import BLOCKS
 from tests.support import header, printed, refusal, render, run_script, write_profile

@@ -7,11 +7,11 @@ import re
 import sys
 from typing import Any, get_args
 
-from hpcgen import shell
 from hpcgen.errors import BadValue, Report, counted
 from hpcgen.model import Code, Counts, Directive, Plan, Role
 from hpcgen.schedulers.common import ENTER, find_gpus
 from hpcgen.schedulers.local.gpus import MachineGpus
+from hpcgen.shell import quoting
 from hpcgen.spec.job import Job, MpiName
 from hpcgen.spec.site import HeaderRules, Site
 
@@ -124,7 +124,7 @@ class Local:
     def prologue(self, plan: Plan) -> Code:
         lines, parts = ["hpcgen_read_allocation"], ["local"]
         if plan.request.gpus_per_node and plan.job.gpu.include:
-            lines.append(f"export {plan.gpu_variable}={shell.quote(','.join(plan.job.gpu.include))}")
+            lines.append(f"export {plan.gpu_variable}={quoting.quote(','.join(plan.job.gpu.include))}")
         if plan.request.gpus_per_node:
             parts += find_gpus(plan).parts
             lines += [

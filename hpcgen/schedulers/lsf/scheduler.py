@@ -6,12 +6,12 @@ import os
 import re
 from pathlib import Path
 
-from hpcgen import shell
 from hpcgen.errors import BadValue, Report
 from hpcgen.model import Code, Counts, Directive, Plan, Role
 from hpcgen.results import EVERYONE, GROUP, readers
 from hpcgen.schedulers.common import file_stem, note_local_filters, replace
 from hpcgen.schedulers.lsf import gpus, header, options, requirements
+from hpcgen.shell import quoting
 from hpcgen.spec.job import Job
 from hpcgen.spec.site import HeaderRules, Site
 
@@ -148,8 +148,8 @@ class Lsf:
         return Code(("hpcgen_number_mps_gpus",), ("lsf_mps",)) if named else Code()
 
     def on_each_node(self, plan: Plan, counts: Counts, function: str, *options: str) -> Code:
-        words = ["hpcgen_blaunch", function, shell.quote(plan.program("blaunch")), *options]
-        return Code((shell.statement(words),), ("lsf_blaunch", "functions", "each", "processes"))
+        words = ["hpcgen_blaunch", function, quoting.quote(plan.program("blaunch")), *options]
+        return Code((quoting.statement(words),), ("lsf_blaunch", "functions", "each", "processes"))
 
     def warning_signal(self, job: Job) -> str:
         return header.WARNING_SIGNAL
@@ -172,7 +172,7 @@ def _prepare_logs(plan: Plan) -> Code:
 
 def _at_run_time(log: str) -> str:
     text = log.replace("$", "$$").replace("%J", "${LSB_JOBID-}").replace("%I", "${LSB_JOBINDEX-}")
-    return shell.quote_expanding(text)
+    return quoting.quote_expanding(text)
 
 
 SCHEDULER = Lsf()

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import re
 
-from hpcgen import shell
 from hpcgen.errors import Report
 from hpcgen.model import Code, Counts, Directive, Plan, Role
 from hpcgen.schedulers.common import ENTER, file_stem, note_local_filters, replace
 from hpcgen.schedulers.slurm import header, options
 from hpcgen.schedulers.slurm.steps import forget_outer_job, srun
+from hpcgen.shell import quoting
 from hpcgen.spec.job import Job
 from hpcgen.spec.site import HeaderRules, Site
 
@@ -140,7 +140,7 @@ class Slurm:
         step = srun(plan, Counts(counts.nodes, "1", counts.nodes), plan.request.cpus_per_node)
         # `none` keeps Slurm's PMI variables from making the workers look like MPI ranks.
         words = ["hpcgen_exec", *step.lines, "--mpi=none", "--cpu-bind=none", *options, ENTER, function]
-        return Code((shell.statement(words),), step.parts)
+        return Code((quoting.statement(words),), step.parts)
 
 
 SCHEDULER = Slurm()

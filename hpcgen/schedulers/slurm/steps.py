@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 
-from hpcgen import shell
 from hpcgen.model import Code, Counts, Plan
+from hpcgen.shell import quoting
 
 # srun takes these options from SLURM_* variables too.
 _FROM_VARIABLES = """--mem-per-cpu --mem-per-gpu --gpus --gpus-per-node --gpus-per-task --gpus-per-socket --gpu-bind
@@ -23,14 +23,14 @@ def _unset_all_but(options: frozenset[str]) -> tuple[str, ...]:
     names = [f"SLURM_{name}" for option, name in _VARIABLES.items() if option not in options]
     return (
         "# A job that was submitted from another has its options here, and srun would obey them.",
-        shell.statement(["unset", *names]),
+        quoting.statement(["unset", *names]),
     )
 
 
 def srun(plan: Plan, counts: Counts, cpus_per_task: int) -> Code:
     """The words from srun on, one in each of `lines`."""
     words = [
-        shell.quote(plan.program("srun")),
+        quoting.quote(plan.program("srun")),
         f"--nodes={counts.nodes}",
         f"--ntasks={counts.total}",
         f"--ntasks-per-node={counts.per_node}",

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from rich.console import RenderableType
 from rich.text import Text
 
-from hpcgen.selftest.findings import Rank
-from hpcgen.selftest.verdict import Outcome
+from hpcgen.admin.selftest.findings import Rank
+from hpcgen.admin.selftest.verdict import Outcome
 from hpcgen.topology.picture import filled_table
 from hpcgen.units import format_ids
 

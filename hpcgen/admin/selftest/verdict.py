@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
+from hpcgen.admin.selftest.findings import Findings, Rank
+from hpcgen.admin.selftest.job import ENV_VALUE, SETUP_VALUE, compilers
 from hpcgen.errors import counted
 from hpcgen.model import Plan
-from hpcgen.selftest.findings import Findings, Rank
-from hpcgen.selftest.job import ENV_VALUE, SETUP_VALUE, compilers
 from hpcgen.units import format_ids
 
 QUOTED_LINES = 4

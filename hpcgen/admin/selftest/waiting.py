@@ -5,12 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 
+from hpcgen.admin.selftest.findings import Findings, read_findings
 from hpcgen.errors import refusal
+from hpcgen.lifecycle import read_log
+from hpcgen.lifecycle.watching import Poller, pauses
 from hpcgen.schedulers.client import Client, Record
-from hpcgen.selftest.findings import Findings, read_findings
 from hpcgen.spec.ids import JobId
-from hpcgen.submit import read_log
-from hpcgen.submit.watching import Poller, pauses
 
 # A shared file system may show a log only some time after the job has ended.
 LOG_SECONDS = 60

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from hpcgen import shell
 from hpcgen.errors import Diagnostic, HpcgenError, Origin, refusal
 from hpcgen.model import Plan, Role
 from hpcgen.resolve.logs import fixed_folder
@@ -15,6 +14,7 @@ from hpcgen.results import OWNER, create, write_whole
 from hpcgen.schedulers.client import client_for
 from hpcgen.schedulers.commands import Answer, ask
 from hpcgen.schedulers.common import file_stem
+from hpcgen.shell import quoting
 from hpcgen.spec.ids import JobId
 from hpcgen.templating import write_script
 
@@ -38,7 +38,7 @@ def submit(plan: Plan, script: str | None = None) -> Submitted:
     as_file = plan.site.submit.form == "file"
     runs_draft = as_file and not client.copies_file
     named = str(draft.absolute()) if "workdir" in plan.raw_roles else os.path.join(".", draft)
-    if runs_draft and shell.quote(named) != named:
+    if runs_draft and quoting.quote(named) != named:
         message = f"{client.submitter} would take the script's path, {named}, for several words of shell"
         raise refusal(message, "Keep the job's name and its log's folder to letters, digits and . _ -")
     if not os.access(folder, os.W_OK):

@@ -7,13 +7,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from hpcgen import shell
+from hpcgen.admin.trials import trial_job
 from hpcgen.errors import HpcgenError, Report, refusal
 from hpcgen.files import TEMPLATES
 from hpcgen.model import Plan
 from hpcgen.pipeline import Planned
 from hpcgen.resolve.planning import resolve
-from hpcgen.sites.trials import trial_job
+from hpcgen.shell import quoting
 from hpcgen.spec.documents import Document, from_mapping
 from hpcgen.spec.profiles import Profile
 from hpcgen.templating import runtime
@@ -56,7 +56,7 @@ def _sizes(profile: Profile, settings: Sequence[Document]) -> list[dict[str, Any
 
 def _plan(keys: dict[str, Any], profile: Profile, settings: Sequence[Document], force: bool) -> Planned:
     fixed = {"name": "selftest", "walltime": "5m", "strict": False, "output": "selftest-%j.out", "error": None}
-    delivered = {"env": {"SELFTEST_ENV": ENV_VALUE}, "setup": f"SELFTEST_SETUP={shell.quote(SETUP_VALUE)}"}
+    delivered = {"env": {"SELFTEST_ENV": ENV_VALUE}, "setup": f"SELFTEST_SETUP={quoting.quote(SETUP_VALUE)}"}
     job = from_mapping(fixed | delivered | keys, FILE)
     report = Report(FILE, job.origins)
     plan = resolve([job, *settings], profile, (), report, force=force)
@@ -74,8 +74,8 @@ def _script(plan: Plan) -> str:
             *parts,
             look_up.replace("selftest_root", "hpcgen_root").rstrip() + "\n",
             f"selftest_helpers() {{ echo {' '.join(helpers)}; }}\n",
-            f"selftest_source() {{\n    cat {shell.as_input(_source('world.c'))}\n}}\n",
-            shell.statement(["selftest_job", plan.gpu_variable, *map(shell.quote, dict.fromkeys(compilers(plan)))]),
+            f"selftest_source() {{\n    cat {quoting.as_input(_source('world.c'))}\n}}\n",
+            quoting.statement(["selftest_job", plan.gpu_variable, *map(quoting.quote, dict.fromkeys(compilers(plan)))]),
         ]
     )
 

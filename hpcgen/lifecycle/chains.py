@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from hpcgen.errors import Diagnostic, HpcgenError, Origin, Report
+from hpcgen.lifecycle.interruption import deferred_signals
+from hpcgen.lifecycle.sending import Submitted, make_log_folders, submit
 from hpcgen.model import Plan
 from hpcgen.pipeline import plan_job
 from hpcgen.resolve.header import with_header
@@ -14,8 +16,6 @@ from hpcgen.resolve.logs import SUBMIT_MAKES_IT
 from hpcgen.schedulers.client import client_for
 from hpcgen.spec.documents import Document, from_mapping, read_document
 from hpcgen.spec.ids import JobId
-from hpcgen.submit.interruption import deferred_signals
-from hpcgen.submit.sending import Submitted, make_log_folders, submit
 from hpcgen.templating import write_script
 
 # Stands for the id that the job before does not have yet.

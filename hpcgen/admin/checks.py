@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from hpcgen.admin.trials import trial_job
 from hpcgen.errors import Diagnostic, HpcgenError, Origin, Report, in_order
 from hpcgen.resolve.limits import breaches
 from hpcgen.resolve.planning import resolve
 from hpcgen.resolve.shell_text import bash_complaint
-from hpcgen.sites.trials import trial_job
 from hpcgen.spec.documents import Document, from_mapping
 from hpcgen.spec.profiles import Profile, profile_in
 from hpcgen.templating import write_script

@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
 from hpcgen.errors import HpcgenError, refusal
+from hpcgen.lifecycle.watching import Poller, pauses
 from hpcgen.schedulers.client import Client, Record
 from hpcgen.spec.ids import JobId
-from hpcgen.submit.watching import Poller, pauses
 
 _BLOCK = 1 << 20
 _FILE_PAUSE = 0.25

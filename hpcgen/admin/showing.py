@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from hpcgen import shell
 from hpcgen.errors import Origin
+from hpcgen.shell import quoting
 from hpcgen.spec.documents import below
 from hpcgen.spec.profiles import Profile
 from hpcgen.spec.writing import entry, heading
@@ -20,7 +20,7 @@ def show(profile: Profile) -> str:
         for file, stem in zip(profile.files, stems, strict=True)
     }
     origins = {key: origin._replace(file=labels[origin.file]) for key, origin in profile.document.origins.items()}
-    chain = [f"# {'extends' if at else 'Profile'} {shell.comment(file)}" for at, file in enumerate(profile.files)]
+    chain = [f"# {'extends' if at else 'Profile'} {quoting.comment(file)}" for at, file in enumerate(profile.files)]
     data = {key: value for key, value in profile.document.data.items() if key != "extends"}
     return "".join(f"{line}\n" for line in (*chain, *_lines(data, "", 0, origins)))
 
