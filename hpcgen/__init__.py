@@ -1,4 +1,4 @@
-"""Turn a YAML job into an LSF or Slurm script. The public Python interface is what this file names."""
+"""Turn a YAML job into a batch script. The public Python interface is what this file names."""
 
 from __future__ import annotations
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 
@@ -87,6 +88,14 @@ class Report:
 
     def note(self, key: str, message: str, remedy: str = "") -> None:
         self.diagnostics.append(Diagnostic(message, remedy, self.origin(key), key, "note"))
+
+    @contextlib.contextmanager
+    def at(self, key: str) -> Iterator[None]:
+        """Ends the block at a `BadValue`, which becomes an error of the key."""
+        try:
+            yield
+        except BadValue as problem:
+            self.error(key, str(problem), problem.remedy)
 
     def extend(self, diagnostics: Iterable[Diagnostic]) -> None:
         self.diagnostics.extend(diagnostics)

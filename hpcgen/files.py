@@ -11,8 +11,9 @@ from hpcgen.errors import Origin, refusal
 MAX_FILE_BYTES = 4 << 20
 STDIN = "<stdin>"
 
-TEMPLATES = Path(__file__).parent / "templates"
-PROFILES = Path(__file__).parent / "profiles"
+PACKAGE = Path(__file__).parent
+TEMPLATES = PACKAGE / "templates"
+PROFILES = PACKAGE / "profiles"
 
 
 def display_name(path: str | os.PathLike[str]) -> str:

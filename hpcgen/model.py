@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Mapping
-from typing import Literal, NamedTuple, Protocol
+import shlex
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, Protocol
 
-from hpcgen.errors import Report
+from hpcgen.errors import BadValue, Report
 from hpcgen.spec.arrays import Array
+from hpcgen.spec.descriptor import Descriptor
 from hpcgen.spec.fields import Memory
 from hpcgen.spec.job import Bind, Job, Visible
 from hpcgen.spec.profiles import Profile
-from hpcgen.spec.site import HeaderRules, NodeType, Site
+from hpcgen.spec.site import NodeType, Site
 
 # The status with which a script asks to be run again.
 REQUEUE_STATUS = 99
 
-Role = Literal["nodes", "tasks", "cpus", "gpus", "workdir", "output", "error", "array"]
+Role = Literal["nodes", "tasks", "cpus", "gpus", "binding", "workdir", "output", "error", "array"]
 SHAPE_ROLES = frozenset({"nodes", "tasks", "cpus", "gpus"})
+
+_CONTROL = re.compile("[\x00-\x1f\x7f]")
 
 
 class Request(NamedTuple):
@@ -50,6 +55,11 @@ class Directive(NamedTuple):
     value: str | None = None
     key: str = ""
     """The job key that it comes from, for messages."""
+
+
+def require_one_line(value: str) -> None:
+    if found := _CONTROL.search(value):
+        raise BadValue(f"a directive cannot hold {found[0]!r}", "Remove that character.")
 
 
 class Plan(NamedTuple):
@@ -86,12 +96,17 @@ class Plan(NamedTuple):
     """What raw directives have taken over."""
     sources: tuple[str, ...] = ()
     """The job's file and the profile's, less the built-in ones."""
-    single_jobs: frozenset[int] = frozenset()
+    single_jobs: frozenset[str] = frozenset()
     """Jobs that this one waits for, and that are known not to be arrays."""
 
     @property
     def site(self) -> Site:
         return self.profile.site
+
+    @property
+    def settings(self) -> Any:
+        """The profile's section for this scheduler, of the type that its descriptor names."""
+        return self.profile.site.settings
 
     @property
     def vendor(self) -> str:
@@ -111,8 +126,7 @@ class Plan(NamedTuple):
 
     def program(self, name: str, default: str = "") -> str:
         """The site's name for a launcher or a container runtime."""
-        programs: Mapping[str, str] = self.site.programs  # type: ignore[assignment]
-        return programs.get(name, default or name)
+        return self.site.programs.get(name, default or name)
 
 
 class Code:
@@ -169,72 +183,100 @@ class Wiring(NamedTuple):
     """Whether the launcher overlooks a rank that merely exits with a non-zero status."""
 
 
-class Scheduler(Hashable, Protocol):
-    name: str
-    title: str
-    submit_hint: str
-    launchers: frozenset[str]
-    """Which of srun, blaunch and jsrun exist here."""
+class Scheduler(Descriptor):
+    """Writes the header. A package's `scheduler.SCHEDULER` derives from its descriptor and from this."""
+
     hydra_bootstrap: str
     remote_shell: str | None
-    starts_mps: bool
-    allocates: bool
-    """Whether it sets resources aside, and runs arrays."""
-    first_index: int
-    variables: re.Pattern[str]
-    """Matches the variables that only this scheduler sets."""
     node_name: str
     """A shell word for the host's name in the node stage."""
 
+    option_roles: Mapping[str, Role] = {}
+    same_as: Mapping[str, str] = {}
+    """Options that take the place of another."""
+    repeatable: frozenset[str] = frozenset()
+
+    @abstractmethod
+    def directives(self, plan: Plan, report: Report) -> list[Directive]:
+        """The header that the job's keys ask for."""
+
     def adapt(self, job: Job, site: Site, report: Report) -> Job:
         """The job as far as this scheduler can honour it, with a note or an error for the rest."""
-
-    def header_rules(self, site: Site) -> HeaderRules: ...
+        return job
 
     def log_pattern(self, token: str, name: str, in_array: bool) -> str:
         """This scheduler's spelling of a `%` token of a log path."""
+        return token
 
-    def directives(self, plan: Plan, report: Report) -> list[Directive]: ...
-
-    def split(self, line: str) -> list[Directive]:
-        """The options in the text of a raw directive."""
-
-    def canonical(self, option: str) -> str:
-        """The full spelling of an option."""
-
-    def roles(self, directive: Directive) -> set[Role]: ...
-
-    def override(self, header: list[Directive], raw: Directive) -> list[Directive]:
-        """The header with a raw directive in place of those that it replaces."""
+    def split(self, text: str) -> list[Directive]:
+        """The options in a raw directive. By default one, with at most one value, quoted as for a shell."""
+        try:
+            option, *values = shlex.split(text.strip().removeprefix(self.prefix))
+        except ValueError as error:
+            raise BadValue(f"this cannot be read: {error}") from None
+        if not re.fullmatch(r"-[\w=.,:/-]+", option) or values[1:]:
+            raise BadValue("this is not one option with its value", "Quote a value that holds a space.")
+        return [Directive(option, *values)]
 
     def spell(self, directive: Directive) -> str:
         """The line of the script. Raises `BadValue` if no directive can hold the value."""
+        require_one_line(directive.value or "")
+        return f"{self.prefix} {shlex.join(word for word in directive[:2] if word is not None)}"
+
+    def canonical(self, option: str) -> str:
+        """The full spelling of an option."""
+        return option
+
+    def roles(self, directive: Directive) -> set[Role]:
+        return {self.option_roles[directive.option]} if directive.option in self.option_roles else set()
+
+    def override(self, header: list[Directive], raws: list[Directive], report: Report) -> list[Directive]:
+        """The header with each raw directive where the first one that it replaces stood, or else at the end."""
+        replaced = {self.same_as.get(raw.option, raw.option) for raw in raws} - self.repeatable
+        places: dict[str | int, list[Directive]] = {}
+        for position, directive in enumerate(header + raws):
+            family = self.same_as.get(directive.option, directive.option)
+            places.setdefault(family if family in replaced else position, []).append(directive)
+        return [self.merge(rivals, report) if place in replaced else rivals[0] for place, rivals in places.items()]
+
+    def merge(self, rivals: list[Directive], report: Report) -> Directive:
+        """The one directive for several with the same place, of which the last is raw."""
+        return rivals[-1]
 
     def cluster(self, plan: Plan) -> str | None:
         """The cluster that the job goes to, or several joined by commas; None for this machine's own."""
+        return None
 
     def names_hosts(self, site: Site) -> bool:
         """Whether mpirun must be told the hosts."""
+        return True
 
     def binds(self, launcher: str) -> bool:
         """Whether it can bind the ranks that a launcher starts."""
+        return False
 
-    def gives_whole_nodes(self, site: Site) -> bool: ...
+    def gives_whole_nodes(self, site: Site) -> bool:
+        return not self.allocates
 
     def starts_on_node(self, site: Site) -> bool:
         """Whether the script itself runs on one of the job's nodes."""
-
-    def prologue(self, plan: Plan) -> Code:
-        """Sets the job's id, submission folder, hosts, array index and restart count."""
-
-    def given_mps(self, plan: Plan) -> Code:
-        """On a host: takes up the MPS daemons that the scheduler has started there."""
-
-    def on_each_node(self, plan: Plan, counts: Counts, function: str, *options: str) -> Code:
-        """Runs a function of the node stage once on each host."""
+        return True
 
     def warning_signal(self, job: Job) -> str:
         """The signal with which the scheduler warns the script of the time limit."""
+        return "URG"
+
+    @abstractmethod
+    def prologue(self, plan: Plan) -> Code:
+        """Sets the job's id, submission folder, hosts, array index and restart count."""
+
+    @abstractmethod
+    def given_mps(self, plan: Plan) -> Code:
+        """On a host: takes up the MPS daemons that the scheduler has started there."""
+
+    @abstractmethod
+    def on_each_node(self, plan: Plan, counts: Counts, function: str, *options: str) -> Code:
+        """Runs a function of the node stage once on each host."""
 
 
 class Launcher(Protocol):

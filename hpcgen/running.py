@@ -13,6 +13,7 @@ from hpcgen.schedulers.local.gpus import MachineGpus
 from hpcgen.schedulers.local.supervisor import Supervisor, held_signals
 from hpcgen.spec.documents import Document
 from hpcgen.spec.profiles import choose_profile
+from hpcgen.spec.schedulers import DESCRIPTORS
 from hpcgen.templating import write_script
 
 
@@ -20,7 +21,7 @@ def local_profile(option: str | None, job: Document, report: Report) -> str | No
     """The option, or else `local`; or None if the job's own profile is one for a machine with no scheduler."""
     if option:
         profile = choose_profile(option, job, report)
-        if profile.scheduler != "local":
+        if DESCRIPTORS[profile.scheduler].allocates:
             message = f"the profile `{profile.name}` is for a cluster"
             raise refusal(message, "Use `hpcgen submit`, or a profile that extends `local`.")
         return option
@@ -30,7 +31,7 @@ def local_profile(option: str | None, job: Document, report: Report) -> str | No
         # A cluster's profile need not be installed on a workstation.
         report.note("profile", f"this runs with `local` instead: {error.diagnostics[0].message}")
         return "local"
-    if profile.scheduler == "local":
+    if not DESCRIPTORS[profile.scheduler].allocates:
         return None
     if "profile" in job.data:
         report.note("profile", f"`{profile.name}` is for a cluster, so this runs with `local`, without its defaults")

@@ -31,7 +31,7 @@ def parse_duration(text: str) -> int:
     elif pair := re.fullmatch(r"(\d{1,9}):([0-5]\d)", spelling):
         as_minutes = int(pair[1]) * 60 + int(pair[2])
         raise BadValue(
-            f"`{text}` means hours and minutes to LSF, but minutes and seconds to Slurm",
+            f"`{text}` means hours and minutes to some schedulers, but minutes and seconds to others",
             f"Write `{format_duration(as_minutes * 60)}` or `{format_duration(as_minutes)}`.",
         )
     elif re.fullmatch(_NUMBER, spelling):

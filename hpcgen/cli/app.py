@@ -49,7 +49,14 @@ def _root(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Turn a YAML job into an LSF or Slurm script: hpcgen render job.yaml | bsub"""
+    """Takes the options that come before a command."""
+
+
+def _summary() -> str:
+    from hpcgen.spec.schedulers import BATCH_SYSTEMS, FALLBACK
+
+    titles = " or ".join(each.title for each in BATCH_SYSTEMS)
+    return f"Turn a YAML job into a script for {titles}: hpcgen render job.yaml | {FALLBACK.submitter}"
 
 
 def run(words: Sequence[str]) -> None:
@@ -65,8 +72,9 @@ def run(words: Sequence[str]) -> None:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    app.callback()(_root)
-    for name in [named] if named else [] if own == ["--version"] else _COMMANDS:
+    lists_all = not named and own != ["--version"]
+    app.callback(help=_summary() if lists_all else None)(_root)
+    for name in _COMMANDS if lists_all else filter(None, [named]):
         panel, target = _COMMANDS[name]
         module, _, attribute = target.partition(":")
         command = getattr(importlib.import_module(f"hpcgen.cli.{module}"), attribute)

@@ -20,8 +20,9 @@ from hpcgen.schedulers.client import Client, Record, client_for
 from hpcgen.spec.documents import Document, from_setting
 from hpcgen.spec.ids import JobId
 from hpcgen.spec.profiles import choose_profile
+from hpcgen.spec.schedulers import DESCRIPTORS
 
-_ID_HELP = "A job's id, like 1234, or 1234_5 for an element of an array."
+_ID_HELP = "A job's id as `submit` printed it. With _5 after it, that element of an array."
 _COLUMNS = ("id", "name", "state", "status", "queue", "hosts", "reason")
 
 
@@ -29,16 +30,15 @@ def _note(message: str, remedy: str = "", origin: Origin | None = None) -> None:
     report([Diagnostic(message, remedy, origin, severity="note")])
 
 
-def _job_id(text: str) -> JobId:
-    try:
-        return JobId.parse(text)
-    except BadValue as problem:
-        raise refusal(str(problem), f"{problem.remedy} An element of an array is like 1234_5.") from None
-
-
-def _client(profile: str | None) -> Client:
+def _client_and_ids(option: str | None, texts: Sequence[str]) -> tuple[Client, list[JobId]]:
     # The note that a profile was guessed does not matter here: only its scheduler is used.
-    return client_for(choose_profile(profile, Document({}, {}), Report()))
+    profile = choose_profile(option, Document({}, {}), Report())
+    client, scheduler = client_for(profile), DESCRIPTORS[profile.scheduler]
+    try:
+        return client, [JobId.parse(text, scheduler) for text in texts]
+    except BadValue as problem:
+        remedy = f"{problem.remedy} An element of an array is like {scheduler.id_example}_5."
+        raise refusal(str(problem), remedy) from None
 
 
 def submit(
@@ -97,7 +97,7 @@ def _wait(batch: Batch, jobs: Sequence[JobId]) -> int:
     records = []
     for (job, ended), (_, plan, _) in zip(found.items(), batch.entries, strict=True):
         records += ended
-        # Slurm keeps no record of an element that is cancelled while it waits.
+        # A scheduler may keep no record of an element that is cancelled while it waits.
         if plan.array and (missing := plan.array.size - len(ended)) > 0 and not watching.exit_status(ended):
             records.append(Record(str(job), plan.name, "cancelled", f"{counted(missing, 'element')} left no record"))
     if failures := [record for record in records if record.state != "done"]:
@@ -113,7 +113,7 @@ def status(
     as_json: Annotated[bool, typer.Option("--json", help="Print the jobs as JSON.")] = False,
 ) -> None:
     """Show how jobs stand, and why they wait."""
-    jobs, client = [_job_id(text) for text in ids or ()], _client(profile)
+    client, jobs = _client_and_ids(profile, ids or ())
     found = watching.known(client, jobs).values() if jobs else [client.records([])]
     records = watching.in_order(record for records in found for record in records)
     if as_json:
@@ -149,12 +149,12 @@ def logs(
     keep_reading: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the job ends.")] = False,
 ) -> None:
     """Print a job's log. A separate error log goes to standard error."""
-    job, client = _job_id(id), _client(profile)
+    client, [job] = _client_and_ids(profile, [id])
     records = watching.look_up(client, [job])[job]
-    is_array = job.element is None and any(record.element for record in records)
+    is_array = not job.element and any(record.element for record in records)
     if keep_reading and not all(record.ended for record in records):
         if is_array:
-            example = next((record.id for record in records if "[" not in record.id), f"{job}_1")
+            example = next((record.id for record in records if record.element.isdigit()), f"{job}_1")
             raise refusal(f"job {job} is an array", f"Follow one of its elements, like {example}.")
         if records[0].state == "pending":
             _note(f"waiting for job {job} to start", records[0].reason)
@@ -184,6 +184,5 @@ def cancel(
     ids: Annotated[list[str], typer.Argument(metavar="ID...", help=_ID_HELP)], profile: ProfileOption = None
 ) -> None:
     """End jobs, whether they wait or run. Their cleanup still runs."""
-    jobs = [_job_id(text) for text in ids]
-    for job in watching.cancel(_client(profile), jobs):
+    for job in watching.cancel(*_client_and_ids(profile, ids)):
         _note(f"job {job} had already ended")

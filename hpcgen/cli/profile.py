@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from typing import Annotated
 
 import typer
@@ -10,8 +9,10 @@ import typer
 from hpcgen.admin.showing import show
 from hpcgen.cli.output import emit, report
 from hpcgen.errors import HpcgenError, Report, refusal
+from hpcgen.schedulers import optional_part
 from hpcgen.spec.documents import Document
-from hpcgen.spec.profiles import available_profiles, choose_profile, is_built_in, load_profile, scheduler_here
+from hpcgen.spec.profiles import available_profiles, choose_profile, is_built_in, load_profile
+from hpcgen.spec.schedulers import BATCH_SYSTEMS, scheduler_here
 
 _COLUMNS = ("Name", "Scheduler", "Description", "Status", "File")
 
@@ -26,7 +27,7 @@ def list_profiles() -> None:
     rows = []
     for name, file in available_profiles().items():
         try:
-            profile = load_profile(file)
+            profile = load_profile(name)
             cells = [profile.scheduler, profile.site.description or "", profile.site.status or ""]
         except HpcgenError:
             cells = ["", "", "faulty: `hpcgen check` on the file says why"]
@@ -56,5 +57,8 @@ def show_profile(
 def probe() -> None:
     """Print a profile for the cluster that this machine submits to. It submits nothing."""
     if not (scheduler := scheduler_here()):
-        raise refusal("neither sbatch nor bsub is on PATH", "Run this on a login node of the cluster.")
-    emit(importlib.import_module(f"hpcgen.schedulers.{scheduler}.probe").probe())
+        submitters = " or ".join(each.submitter for each in BATCH_SYSTEMS)
+        raise refusal(f"there is no {submitters} on PATH", "Run this on a login node of the cluster.")
+    if not (module := optional_part(scheduler.name, "probe")):
+        raise refusal(f"hpcgen cannot probe {scheduler.title}", f"Start a profile with `extends: {scheduler.name}`.")
+    emit(module.probe())

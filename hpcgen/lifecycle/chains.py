@@ -9,17 +9,18 @@ from typing import NamedTuple
 from hpcgen.errors import Diagnostic, HpcgenError, Origin, Report
 from hpcgen.lifecycle.interruption import deferred_signals
 from hpcgen.lifecycle.sending import Submitted, make_log_folders, submit
+from hpcgen.lifecycle.watching import by_job
 from hpcgen.model import Plan
 from hpcgen.pipeline import plan_job
 from hpcgen.resolve.header import with_header
 from hpcgen.resolve.logs import SUBMIT_MAKES_IT
+from hpcgen.resolve.sweeps import check_header_keeps
 from hpcgen.schedulers.client import client_for
-from hpcgen.spec.documents import Document, from_mapping, read_document
+from hpcgen.spec.documents import Document, read_document
 from hpcgen.spec.ids import JobId
 from hpcgen.templating import write_script
 
-# Stands for the id that the job before does not have yet.
-_SOME_NUMBER = 999_999_999_999
+_NOT_YET = JobId("the-job-before")
 
 
 class Entry(NamedTuple):
@@ -41,13 +42,15 @@ class Batch:
         force: bool,
         chain: bool,
     ) -> None:
-        self._profile, self._settings, self._arguments = profile, settings, arguments
         self._force, self._chain = force, chain
         self.entries: list[Entry] = []
         findings = Report()
         for position, file in enumerate(files):
             try:
-                findings.extend(self._add(read_document(file), follows=chain and position > 0))
+                document = read_document(file)
+                plan, notes = plan_job(document, profile, settings, arguments, force=force)
+                findings.extend(note for note in notes if note.remedy != SUBMIT_MAKES_IT)
+                findings.extend(self._add(document, plan, follows=chain and position > 0))
             except HpcgenError as error:
                 findings.extend(error.diagnostics)
         if len({entry.plan.scheduler.name for entry in self.entries}) > 1:
@@ -60,29 +63,19 @@ class Batch:
         self.notes = findings.in_order()
         self.client = client_for(self.entries[0].plan.profile)
 
-    def _add(self, document: Document, *, follows: bool) -> list[Diagnostic]:
-        plan, notes = plan_job(document, self._profile, self._settings, self._arguments, force=self._force)
-        report, client = Report(document.file, document.origins), client_for(plan.profile)
-        report.extend(note for note in notes if note.remedy != SUBMIT_MAKES_IT)
-        for name, option in client.overridden(plan).items():
-            report.note("", f"{name} is set here, and {client.submitter} prefers it to the job's {option}", "Unset it.")
+    def _add(self, document: Document, plan: Plan, *, follows: bool) -> list[Diagnostic]:
+        report, submitter = Report(document.file, document.origins), plan.scheduler.submitter
+        for name, option in client_for(plan.profile).overridden(plan).items():
+            report.note("", f"{name} is set here, and {submitter} prefers it to the job's {option}", "Unset it.")
         if not self._force and plan.job.after.jobs:
             plan = _with_awaited_jobs(plan, report)
-        entry = Entry(document, plan, write_script(plan))
-        try:
-            if follows:
-                self._after(entry, _SOME_NUMBER)
-        except HpcgenError:
-            message = "a raw directive or `omit` takes the place of the chain's dependency"
-            report.error("", message, "Use `after` for the other jobs that this one waits for.")
-        self.entries.append(entry)
+        if follows:
+            check_header_keeps(_after(plan, _NOT_YET), kept := Report())
+            if kept.failed:
+                message = "a raw directive or `omit` takes the place of the chain's dependency"
+                report.error("", message, "Use `after` for the other jobs that this one waits for.")
+        self.entries.append(Entry(document, plan, write_script(plan)))
         return report.diagnostics
-
-    def _after(self, entry: Entry, previous: int) -> Plan:
-        after = {key: list(map(str, jobs)) for key, jobs in entry.plan.job.after}
-        layers = [*self._settings, from_mapping({"after": after | {"ok": [*after["ok"], previous]}})]
-        plan = plan_job(entry.document, self._profile, layers, self._arguments, force=self._force).plan
-        return with_header(plan._replace(single_jobs=entry.plan.single_jobs), Report())
 
     def submit(
         self, on_progress: Callable[[Diagnostic], object], on_success: Callable[[Sequence[JobId]], object]
@@ -95,9 +88,7 @@ class Batch:
             try:
                 for entry in self.entries:
                     origin, linked = Origin(entry.document.file), self._chain and done
-                    done.append(
-                        submit(self._after(entry, done[-1].id.number)) if linked else submit(entry.plan, entry.script)
-                    )
+                    done.append(submit(_after(entry.plan, done[-1].id)) if linked else submit(entry.plan, entry.script))
                     if signals:
                         raise KeyboardInterrupt
                     if len(self.entries) > 1:  # SIGKILL would leave no other chance
@@ -123,13 +114,18 @@ class Batch:
         return [Diagnostic(f"these jobs exist: {named}", remedy, severity="note")]
 
 
+def _after(plan: Plan, previous: JobId) -> Plan:
+    after = plan.job.after.model_copy(update={"ok": (*plan.job.after.ok, previous)})
+    return with_header(plan._replace(job=plan.job.model_copy(update={"after": after})), Report())
+
+
 def _with_awaited_jobs(plan: Plan, report: Report) -> Plan:
-    """Asks the scheduler about the jobs in `after`. For one that it does not know, Slurm would not wait."""
-    awaited = [job._replace(cluster=job.cluster or plan.scheduler.cluster(plan)) for job in plan.job.after.jobs]
-    known, single = client_for(plan.profile).records(awaited), set()
-    for job in awaited:
-        if not (records := [record for record in known if record.belongs_to(job)]):
+    """Asks the scheduler about the jobs in `after`. For one that it does not know, it might not wait."""
+    cluster, single = plan.scheduler.cluster(plan), set()
+    awaited = [job._replace(cluster=job.cluster or cluster) for job in plan.job.after.jobs]
+    for job, records in by_job(client_for(plan.profile).records(awaited), awaited).items():
+        if not records:
             report.error("after", f"the scheduler knows no job {job}", "If it ended long ago, remove it here.")
         elif not records[0].element:
-            single.add(job.number)
+            single.add(job.job)
     return with_header(plan._replace(single_jobs=frozenset(single)), Report())

@@ -18,8 +18,6 @@ from hpcgen.spec.ids import JobId
 
 _BLOCK = 1 << 20
 _FILE_PAUSE = 0.25
-# The first and last words of the report that LSF puts before a job's output. It quotes the script.
-_REPORT = (b"Sender: LSF System", b"The output (if any) follows:")
 
 
 class Piece(NamedTuple):
@@ -31,7 +29,8 @@ class Piece(NamedTuple):
 class _Log:
     """Gives each byte of a log once, whether it comes from the file or from what the scheduler still holds."""
 
-    def __init__(self, path: str, is_error: bool) -> None:
+    def __init__(self, path: str, is_error: bool, report_marks: tuple[str, str] | None = None) -> None:
+        self.report_marks = report_marks
         self.path = path
         self.is_error = is_error
         self.position = 0
@@ -69,7 +68,8 @@ class _Log:
             open(self.path, "rb") as file,
             mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
         ):
-            first, last = (content.rfind(mark, start) for mark in _REPORT)
+            # The report may quote the script.
+            first, last = [content.rfind(mark.encode(), start) for mark in self.report_marks or ()] or (-1, -1)
             if (found := content.find(text, max(start, last))) >= 0:
                 return range(first if 0 <= first < last else found, found + len(text))
         return None
@@ -81,8 +81,8 @@ class _Reader:
         self.logs: dict[str, _Log] = {}
 
     def _logs(self, record: Record) -> list[_Log]:
-        paths = (record.output or "", record.error)
-        return [self.logs.setdefault(path, _Log(path, bool(at))) for at, path in enumerate(paths) if path is not None]
+        paths = [(path, bool(at)) for at, path in enumerate((record.output or "", record.error)) if path is not None]
+        return [self.logs.setdefault(path, _Log(path, is_error, self.client.report_marks)) for path, is_error in paths]
 
     def written(self, record: Record) -> Iterator[Piece]:
         for log in self._logs(record):
@@ -131,10 +131,10 @@ def follow(client: Client, poller: Poller, job: JobId, record: Record) -> Iterat
 
 
 def _named_after(job: JobId, folder: str | None) -> list[str]:
-    element = r"(?!\d)" if job.element is None else rf"\D0*{job.element}(?!\d)"
-    name = re.compile(rf"(?<![\d_])0*{job.number}{element}|\D_0*{job.number}{element}")
+    element = rf"\D0*{job.element}(?!\d)" if job.element else r"(?!\d)"
+    name = re.compile(rf"(?:(?<![\d_])|\D_)0*{re.escape(job.job)}{element}")
     base = glob.escape(folder or "")
-    found = [path for depth in ("", "*") for path in glob.glob(os.path.join(base, depth, f"*{job.number}*"))]
+    found = [path for depth in ("", "*") for path in glob.glob(os.path.join(base, depth, f"*{glob.escape(job.job)}*"))]
     logs = [path for path in found if path.endswith((".out", ".err", ".log")) and name.search(os.path.basename(path))]
     if not logs:
         message = f"the scheduler knows no log of job {job}, and none here is named after it"

@@ -32,14 +32,14 @@ class Submitted(NamedTuple):
 
 def submit(plan: Plan, script: str | None = None) -> Submitted:
     """Submit from the current folder, once: a second try could make a second job."""
-    client, script = client_for(plan.profile), script or write_script(plan)
+    client, submitter, script = client_for(plan.profile), plan.scheduler.submitter, script or write_script(plan)
     folder, stem = make_log_folders(plan), file_stem(plan.name)
     draft = folder / f"{stem}-{os.urandom(4).hex()}.sh"
     as_file = plan.site.submit.form == "file"
     runs_draft = as_file and not client.copies_file
     named = str(draft.absolute()) if "workdir" in plan.raw_roles else os.path.join(".", draft)
     if runs_draft and quoting.quote(named) != named:
-        message = f"{client.submitter} would take the script's path, {named}, for several words of shell"
+        message = f"{submitter} would take the script's path, {named}, for several words of shell"
         raise refusal(message, "Keep the job's name and its log's folder to letters, digits and . _ -")
     if not os.access(folder, os.W_OK):
         remedy = "Submit from a folder that you can write to, or set `output`."
@@ -52,14 +52,14 @@ def submit(plan: Plan, script: str | None = None) -> Submitted:
         draft.unlink()
         raise
     except KeyboardInterrupt:
-        raise refusal(f"{client.submitter} was interrupted, so the job may or may not exist", LOOK_FIRST) from None
+        raise refusal(f"{submitter} was interrupted, so the job may or may not exist", LOOK_FIRST) from None
     if not (found := client.accepted.search(answer.stdout)):
         if (answer.status or 0) > 0 and not client.unsure.search(answer.words):
             draft.unlink()
             raise refusal(f"{answer.program} refused the job:", answer.words)
         raise _unknown_outcome(answer)
-    job = JobId(int(found["number"]), cluster=found.groupdict().get("cluster"))
-    kept = folder / f"{stem}-{job.number}.sh"
+    job = JobId(found["job"], cluster=found.groupdict().get("cluster"))
+    kept = folder / f"{stem}-{file_stem(job.job)}.sh"
     try:
         create(kept, script, OWNER)
         if not runs_draft:
@@ -78,7 +78,7 @@ def rehearse(plan: Plan, script: str) -> str | None:
     """What the scheduler says of the job without queueing it; None if it cannot be asked."""
     client, command = client_for(plan.profile), _command(plan)
     # A site's own command might ignore the option, and submit.
-    if not client.rehearsal or os.path.basename(command[0]) != client.submitter:
+    if not client.rehearsal or os.path.basename(command[0]) != plan.scheduler.submitter:
         return None
     answer = ask([*command, *client.rehearsal], text=script)
     answer.checked()
@@ -86,7 +86,7 @@ def rehearse(plan: Plan, script: str) -> str | None:
 
 
 def _command(plan: Plan) -> Sequence[str]:
-    return plan.site.submit.command or [client_for(plan.profile).submitter]
+    return plan.site.submit.command or [plan.scheduler.submitter]
 
 
 def make_log_folders(plan: Plan) -> Path:

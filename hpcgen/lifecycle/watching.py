@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from hpcgen.errors import HpcgenError, refusal
@@ -28,12 +29,26 @@ def pauses() -> Iterator[float]:
 
 def look_up(client: Client, jobs: Sequence[JobId]) -> dict[JobId, list[Record]]:
     """Each job's records, from the scheduler or else from accounting. A job that neither knows has none."""
-    current = in_order(client.records(jobs))
-    return {job: [found for found in current if found.belongs_to(job)] or in_order(client.history(job)) for job in jobs}
+    current = by_job(client.records(jobs), jobs)
+    return {job: in_order(current[job] or client.history(job)) for job in jobs}
+
+
+def by_job(records: Iterable[Record], jobs: Sequence[JobId]) -> dict[JobId, list[Record]]:
+    named: defaultdict[str, list[Record]] = defaultdict(list)
+    for record in records:
+        # The schedulers answer only for the elements that were asked for, but some several to a record.
+        for name in {record.job, f"{record.job}_[" if record.element[:1] == "[" else record.id}:
+            named[name].append(record)
+    return {job: named[str(job)] + (named[str(job._replace(element="["))] if job.element else []) for job in jobs}
 
 
 def in_order(records: Iterable[Record]) -> list[Record]:
-    return sorted(set(records), key=lambda record: list(map(int, re.findall(r"\d+", record.id))))
+    """Ids are opaque. With the shorter first, those that count up come in the order of submission."""
+
+    def place(record: Record) -> tuple[int, str, list[int]]:
+        return len(record.job), record.job, list(map(int, re.findall(r"\d+", record.element)))
+
+    return sorted(set(records), key=place)
 
 
 def known(client: Client, jobs: Sequence[JobId]) -> dict[JobId, list[Record]]:
@@ -76,23 +91,23 @@ def wait(client: Client, job: JobId, timeout: float = math.inf) -> list[Record]:
 def wait_for_all(poller: Poller, jobs: Sequence[JobId], timeout: float = math.inf) -> dict[JobId, list[Record]]:
     # The scheduler forgets the first jobs and elements while the last still run.
     seen: dict[JobId, dict[str, Record]] = {job: {} for job in jobs}
-    unfinished, deadline = list(jobs), time.monotonic() + timeout
+    unfinished, deadline = dict.fromkeys(jobs), time.monotonic() + timeout
     for pause in pauses():
         time.sleep(max(0, min(pause, deadline - time.monotonic())))
-        for job, records in poller.poll(unfinished).items():
+        for job, records in poller.poll([*unfinished]).items():
             if not records:
                 raise refusal(f"job {job} has ended, but the scheduler has forgotten how", "See its log.")
             ended = (record for record in seen[job].values() if record.ended)
             seen[job] = {record.id: record for record in (*ended, *records)}
             if all(record.ended for record in records):
-                unfinished.remove(job)
+                del unfinished[job]
         if not unfinished or time.monotonic() >= deadline:
             break
     return {job: in_order(records.values()) for job, records in seen.items()}
 
 
 def exit_status(records: Iterable[Record]) -> int:
-    """That of the first record that is not a success. Slurm can give a job that it has killed the status 0."""
+    """That of the first record that is not a success. A scheduler can give a job that it has killed the status 0."""
     for record in records:
         if record.state != "done":
             return TIMED_OUT if record.state == "timeout" else record.status or 1
@@ -102,7 +117,7 @@ def exit_status(records: Iterable[Record]) -> int:
 def cancel(client: Client, jobs: Sequence[JobId]) -> list[JobId]:
     """Returns the jobs that had already ended. If one is unknown, none is cancelled."""
     found = known(client, jobs)
-    over = [job for job, records in found.items() if all(record.ended for record in records)]
-    if live := [job for job in found if job not in over]:
+    is_over = {job: all(record.ended for record in records) for job, records in found.items()}
+    if live := [job for job in found if not is_over[job]]:
         client.cancel(live)
-    return over
+    return [job for job in found if is_over[job]]

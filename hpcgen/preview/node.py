@@ -34,7 +34,7 @@ def node_for(plan: Plan, file: str | None) -> Topology:
             raise refusal(message, "Give the topology of the nodes that it will run on.", Origin(node.source))
     elif plan.node and (plan.node.cpus or plan.node.gpu_cpus):
         node = _described(plan, f"the node type in profile {plan.profile.name}")
-    elif plan.scheduler.name == "local":
+    elif not plan.scheduler.allocates:
         node = replace(read_machine(), source=THIS_MACHINE)
     else:
         node = _described(plan, MADE_UP)
@@ -75,7 +75,7 @@ def _described(plan: Plan, source: str) -> Topology:
 def held_gpus(plan: Plan, node: Topology) -> tuple[dict[str, Gpu | None], list[str]]:
     """The job's GPU list with the GPU that each entry names, and what had to be assumed."""
     count = plan.request.gpus_per_node
-    if plan.scheduler.name == "local" and (entries := plan.job.gpu.include or inherited_gpus(plan.gpu_variable)):
+    if not plan.scheduler.allocates and (entries := plan.job.gpu.include or inherited_gpus(plan.gpu_variable)):
         return {entry: _named(entry, node) for entry in entries[:count]}, []
     held: dict[str, Gpu | None] = {str(gpu.index): gpu for gpu in node.gpus[:count]}
     if 0 < count < len(node.gpus):

@@ -79,7 +79,7 @@ def _findings(shown: Preview) -> Iterator[Diagnostic]:
             f"no rank gets GPU {', '.join(idle)}: {len(shown.gpus)} GPUs do not divide over {len(ranks)} ranks",
             f"Ask for {counted(len(used), 'GPU')} on each node, or for {len(shown.gpus)} tasks.",
         )
-    if plan.whole_node and plan.scheduler.name != "local" and len(shown.gpus) < len(shown.node.gpus):
+    if plan.whole_node and plan.scheduler.allocates and len(shown.gpus) < len(shown.node.gpus):
         yield _note(
             f"the job holds whole nodes, but leaves {len(shown.node.gpus) - len(shown.gpus)} of the "
             f"{len(shown.node.gpus)} GPUs on each idle"
@@ -112,7 +112,7 @@ def as_json(shown: Preview) -> dict[str, object]:
             "gpus_per_node": request.gpus_per_node,
             "memory_mb_per_node": request.memory_per_node,
             "walltime_seconds": request.walltime,
-            "directives": list(map(plan.scheduler.spell, plan.directives)),
+            "directives": list(plan.header),
         },
         "launcher": plan.launcher.name,
         "bind": plan.bind,

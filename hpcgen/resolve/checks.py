@@ -10,6 +10,8 @@ from hpcgen.errors import Report, counted
 from hpcgen.model import Plan
 from hpcgen.resolve.shell_text import other_shell, skeleton
 from hpcgen.resolve.torch_patch import check_torch_patch
+from hpcgen.spec.ids import JobId
+from hpcgen.spec.schedulers import BATCH_SYSTEMS, NO_SCHEDULER
 
 # Linux takes 128 kB for one variable, and the command shares one with the wrapper.
 MAX_COMMAND_BYTES = 64 << 10
@@ -68,13 +70,20 @@ def check_plan(plan: Plan, own_keys: Container[str], report: Report) -> None:
         )
 
 
-def check_clusters(plan: Plan, report: Report, force: bool) -> None:
-    """A dependency holds only a number, which on another cluster is another job."""
-    for job in plan.job.after.jobs:
-        if job.cluster and job.cluster != plan.scheduler.cluster(plan):
-            remedy = f"Send this one there too, with `--clusters={job.cluster}`. In a federation, use --force."
+def check_awaited(plan: Plan, report: Report, force: bool) -> None:
+    """A dependency names no cluster, and on another one the same id is another job."""
+    scheduler, jobs = plan.scheduler, plan.job.after.jobs
+    cluster = jobs and scheduler.cluster(plan)
+    for job in jobs:
+        if scheduler.allocates:
+            with report.at("after"):
+                JobId.parse(str(job), scheduler)
+        if job.cluster and job.cluster != cluster:
+            remedy = (
+                f"Send this one there too{scheduler.cluster_hint.format(job.cluster)}. In a federation, use --force."
+            )
             say = report.note if force else report.error
-            say("after", f"job {job.number} is on the cluster {job.cluster}, and this one may not be", remedy)
+            say("after", f"job {job.job} is on the cluster {job.cluster}, and this one may not be", remedy)
 
 
 def _check_program(plan: Plan, report: Report) -> None:
@@ -112,6 +121,10 @@ def _check_program(plan: Plan, report: Report) -> None:
 
 def _check_gpus(plan: Plan, own_keys: Container[str], report: Report) -> None:
     job, gpu, gpus, ranks = plan.job, plan.job.gpu, plan.request.gpus_per_node, plan.ranks_per_node
+    for key in ("include", "exclude"):
+        if getattr(gpu, key) and plan.scheduler.allocates:
+            remedy = f"Move it under `{NO_SCHEDULER.name}:`."
+            report.note(f"gpu.{key}", "ignored, since the scheduler chooses the GPUs", remedy)
     if not gpus:
         chosen = [key for key in gpu.model_fields_set if f"gpu.{key}" in own_keys]
         if chosen and job.gpus is None and job.gpus_per_node is None and "gpus" not in plan.raw_roles:
@@ -138,7 +151,8 @@ def _check_gpus(plan: Plan, own_keys: Container[str], report: Report) -> None:
         remedy = "Use `gpu.mps: true`, or one GPU per rank with `gpu.visible: own`."
         report.error("gpu.mps", "with a daemon for each GPU, a rank can reach only one GPU", remedy)
     if gpu.mps == "per_socket" and not plan.scheduler.starts_mps:
-        report.note("gpu.mps", "only LSF starts a daemon for each socket; here there is one for each node")
+        others = " or ".join(each.title for each in BATCH_SYSTEMS if each.starts_mps)
+        report.note("gpu.mps", f"only {others} starts a daemon for each socket; here there is one for each node")
     if plan.launcher.meets_at_port and plan.visible == "own" and ranks > 1:
         message = "each worker sees its GPU as device 0, so `set_device(LOCAL_RANK)` fails"
         report.note("gpu.visible", message, "Open device $HPCGEN_GPU, or use `gpu.visible: all`.")

@@ -3,38 +3,34 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from hpcgen.errors import BadValue, Report
 from hpcgen.model import SHAPE_ROLES, Directive, Plan, Role, Scheduler
 from hpcgen.spec.documents import Document
-from hpcgen.spec.job import SCHEDULER_NAMES
+from hpcgen.spec.schedulers import DESCRIPTORS
 
 _KEYS_FOR = {"nodes": "`nodes`", "tasks": "`tasks_per_node`", "cpus": "`cpus_per_task`", "gpus": "`gpus_per_node`"}
 
 
 def with_header(plan: Plan, report: Report) -> Plan:
-    scheduler, site_rules = plan.scheduler, plan.scheduler.header_rules(plan.site)
+    scheduler = plan.scheduler
     header = scheduler.directives(plan, report)
     taken_over: set[Role] = set()
-    layers = (
-        (site_rules, f"{scheduler.name}.", Report(plan.profile.files[0], plan.profile.document.origins)),
-        (plan.job, "", report),
-    )
-    for rules, prefix, findings in layers:
-        trusted = rules is site_rules
-        for index, option in enumerate(rules.omit):
-            header = _omit(plan, header, option, f"{prefix}omit.{index}", findings, trusted)
-        for raw in _raw_directives(plan, rules.directives, prefix, findings):
-            roles = scheduler.roles(raw)
-            taken_over |= roles
+    for rules in (plan.settings, plan.job):
+        if not rules.omit and not rules.directives:
+            continue
+        trusted = rules is not plan.job
+        prefix = f"{scheduler.name}." * trusted
+        findings = Report(plan.profile.files[0], plan.profile.document.origins) if trusted else report
+        header = _omit(plan, header, rules.omit, prefix, findings, trusted)
+        raws = list(raw_directives(scheduler, rules.directives, prefix, findings))
+        for raw in raws:
+            taken_over |= (roles := scheduler.roles(raw))
             if not trusted:
                 _check_roles(plan, raw, roles, findings)
-            try:
-                header = scheduler.override(header, raw)
-            except BadValue as problem:
-                findings.error(raw.key, str(problem), problem.remedy)
-    report.extend(layers[0][2].diagnostics)
+        header = scheduler.override(header, raws, findings)
+        report.extend(findings.diagnostics if trusted else ())
     lines = []
     for directive in header:
         try:
@@ -51,7 +47,7 @@ def _spell(scheduler: Scheduler, directive: Directive) -> str:
 
 def note_left_behind(job: Document, scheduler: Scheduler, report: Report) -> None:
     """Names another scheduler's raw directives, unless the job shows that it has thought of this one's."""
-    sections = {name: section for name in SCHEDULER_NAMES if isinstance(section := job.data.get(name), dict)}
+    sections = {name: section for name in DESCRIPTORS if isinstance(section := job.data.get(name), dict)}
     if not scheduler.allocates or "directives" in sections.get(scheduler.name, ()):
         return
     remedy = (
@@ -64,32 +60,32 @@ def note_left_behind(job: Document, scheduler: Scheduler, report: Report) -> Non
             report.note(f"{name}.directives.{index}", f"`{line}` is left behind on {scheduler.title}", remedy * last)
 
 
-def _raw_directives(plan: Plan, lines: tuple[str, ...], prefix: str, report: Report) -> Iterator[Directive]:
+def raw_directives(scheduler: Scheduler, lines: Sequence[str], prefix: str, report: Report) -> Iterator[Directive]:
     for index, line in enumerate(lines):
-        key = f"{prefix}directives.{index}"
-        try:
-            yield from (directive._replace(key=key) for directive in plan.scheduler.split(line))
-        except BadValue as problem:
-            report.error(key, str(problem), problem.remedy)
+        with report.at(key := f"{prefix}directives.{index}"):
+            yield from (directive._replace(key=key) for directive in scheduler.split(line))
 
 
 def _starts_ranks(plan: Plan) -> bool:
     return plan.launcher.name != "none"
 
 
-def _omit(plan: Plan, header: list[Directive], option: str, key: str, report: Report, trusted: bool) -> list[Directive]:
-    try:
-        if not option.startswith("-"):
-            raise BadValue(f"`{option}` is not an option", "Write it with its dashes, like `-x` or `--mem`.")
-        option = plan.scheduler.canonical(option)
-    except BadValue as problem:
-        report.error(key, str(problem), problem.remedy)
+def _omit(
+    plan: Plan, header: list[Directive], options: Sequence[str], prefix: str, report: Report, trusted: bool
+) -> list[Directive]:
+    keys: dict[str, str] = {}
+    for index, option in enumerate(options):
+        with report.at(key := f"{prefix}omit.{index}"):
+            if not option.startswith("-"):
+                raise BadValue(f"`{option}` is not an option", "Write it with its dashes, like `-x` or `--mem`.")
+            keys.setdefault(plan.scheduler.canonical(option), key)
     for directive in header:
-        if directive.option == option and not trusted:
+        if directive.option in keys and not trusted:
             roles = plan.scheduler.roles(directive)
             if (_starts_ranks(plan) and roles & SHAPE_ROLES) or ("gpus" in roles and plan.request.gpus_per_node):
-                report.error(key, f"without {option}, the header would not ask for what the script uses", "Keep it.")
-    return [directive for directive in header if directive.option != option]
+                message = f"without {directive.option}, the header would not ask for what the script uses"
+                report.error(keys[directive.option], message, "Keep it.")
+    return [directive for directive in header if directive.option not in keys]
 
 
 def _check_roles(plan: Plan, raw: Directive, roles: set[Role], report: Report) -> None:
@@ -97,7 +93,7 @@ def _check_roles(plan: Plan, raw: Directive, roles: set[Role], report: Report) -
         if _starts_ranks(plan):
             message = f"{raw.option} changes the job's {role}, so the header and the launch would disagree"
             report.error(raw.key, message, f"Use {_KEYS_FOR[role]} instead.")
-        elif role == "gpus" and plan.request.gpus_per_node and raw.option != "--gpu-bind":
+        elif role == "gpus" and plan.request.gpus_per_node and "binding" not in roles:
             report.error(raw.key, f"{raw.option} and the job's keys both ask for GPUs", "Keep one of the two.")
         elif role == "nodes" and plan.job.command and plan.request.cpus_per_node > 1:
             report.note(raw.key, "the command runs on one host, and cannot use CPUs that this puts on others")

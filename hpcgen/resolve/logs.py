@@ -1,4 +1,4 @@
-"""Log paths, from either scheduler's patterns to the target's."""
+"""Log paths, from any scheduler's patterns to the target's."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import re
 
 from hpcgen.errors import BadValue, Report
 from hpcgen.model import Plan
+from hpcgen.resolve.header import raw_directives
 from hpcgen.schedulers.common import file_stem
 
 _TOKEN = re.compile(r"%(?:[0-9]*[A-Za-z]|%)?")
@@ -24,7 +25,7 @@ def with_logs(plan: Plan, report: Report) -> Plan:
 
 
 def _file_in(path: str, default: str) -> str:
-    """Given a folder, LSF would have array elements share a file in it, and Slurm would fail the job."""
+    """Given a folder, a scheduler may have array elements share a file in it, or fail the job."""
     return path + default if not path or path.endswith("/") else path
 
 
@@ -51,7 +52,8 @@ def _is_a_source(plan: Plan, path: str) -> bool:
 
 def _translate(plan: Plan, key: str, path: str, report: Report) -> str:
     # A raw directive can make an array too.
-    in_array = bool(plan.array) or any(re.search(r"(^|\s)(--ar|-a\s*\d)|-J.*\[", line) for line in plan.job.directives)
+    raws = raw_directives(plan.scheduler, plan.job.directives, "", Report()) if plan.job.directives else ()
+    in_array = bool(plan.array) or any("array" in plan.scheduler.roles(raw) for raw in raws)
     try:
         translated = _TOKEN.sub(lambda token: plan.scheduler.log_pattern(token[0], plan.name, in_array), path)
     except BadValue as problem:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from hpcgen.errors import Report
 from hpcgen.files import STDIN
 from hpcgen.model import Launcher, Plan
-from hpcgen.resolve.checks import check_clusters, check_plan
+from hpcgen.resolve.checks import check_awaited, check_plan
 from hpcgen.resolve.header import note_left_behind, with_header
 from hpcgen.resolve.logs import with_logs
 from hpcgen.resolve.queues import Choice, choose_queue
@@ -36,7 +36,7 @@ def resolve(
         plan = plan._replace(array=array)
     plan = with_header(with_logs(plan, findings), findings)
     check_header_keeps(plan, findings)
-    check_clusters(plan, findings, force)
+    check_awaited(plan, findings, force)
     check_plan(plan, {key for layer in layers for key in layer.origins}, findings)
     check_shell(plan, findings, force)
     report.extend(findings.diagnostics)

@@ -77,7 +77,7 @@ def _named(names: list[str], qos: str, site: Site, attempt: _Attempt, force: boo
     fits = [attempt(key) for key in dict.fromkeys(keys.values()) if key] or [attempt(None)]
     fit = _best(fits, site, attempt)
     if not fit.breaches and not force:
-        # Slurm may refuse the whole list for one of them, and LSF may let the job wait there for ever.
+        # A scheduler may refuse the whole list for one of them, or let the job wait there for ever.
         for other in (other for other in fits if other.breaches):
             fit.report.note("queue", f"left out `{other.queue}`: {other.breaches[0].message}")
             keys = {name: key for name, key in keys.items() if key != other.queue}

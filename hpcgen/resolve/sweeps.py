@@ -83,7 +83,7 @@ def _check_size(plan: Plan, array: Array, report: Report, force: bool) -> None:
 
 def check_header_keeps(plan: Plan, report: Report) -> None:
     """Finds a raw directive or an `omit` that undoes `array`, `sweep`, `after` or `checkpoint`."""
-    job, rules = plan.job, plan.scheduler.header_rules(plan.site)
+    job, rules = plan.job, plan.settings
     if not (job.directives or job.omit or rules.directives or rules.omit):
         return
     without = {

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-import importlib
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple
 
 from hpcgen.errors import refusal
 from hpcgen.model import Plan
-from hpcgen.schedulers import scheduler_named
+from hpcgen.schedulers import optional_part
 from hpcgen.spec.ids import JobId
 from hpcgen.spec.profiles import Profile
+from hpcgen.spec.schedulers import DESCRIPTORS
 
 State = Literal["pending", "running", "suspended", "done", "failed", "cancelled", "timeout"]
 
 
 class Record(NamedTuple):
-    """A job, an element of an array, or on Slurm the elements that have not started."""
+    """A job, an element of an array, or all of its elements that have not started."""
 
     id: str
     """Like 1234, 1234_5, 1234_[6-99] or west:1234."""
@@ -41,45 +42,57 @@ class Record(NamedTuple):
     @property
     def element(self) -> str:
         """Its index or indices, if it is part of an array."""
-        found = re.search(r"\d_(\d+$|\[.*)", self.id)
+        found = re.search(r"_(\d+$|\[.*)", self.id)
         return found[1] if found else ""
 
-    def belongs_to(self, job: JobId) -> bool:
-        """The schedulers answer only for the elements that were asked for, but some several to a record."""
-        if self.id.removesuffix(f"_{self.element}") != str(job._replace(element=None)):
-            return False
-        return job.element is None or self.element[:1] == "[" or self.id == str(job)
+    @property
+    def job(self) -> str:
+        """The id of the whole job."""
+        return self.id.removesuffix(f"_{self.element}")
 
 
-class Client(Protocol):
-    submitter: str
+class Client(ABC):
+    """A package's `client.CLIENT`."""
+
     accepted: re.Pattern[str]
-    """Matches the submitter's line that has the new job's id, as the groups `number` and perhaps `cluster`."""
-    unsure: re.Pattern[str]
+    """Matches the submitter's line that has the new job's id, as the groups `job` and perhaps `cluster`."""
+    unsure = re.compile(r"[Tt]imed? ?out")
     """Matches a failure after which the job may exist all the same."""
-    rehearsal: tuple[str, ...]
+    rehearsal: tuple[str, ...] = ()
     """The submitter's options to check a job without queueing it, if it has any."""
-    copies_file: bool
+    copies_file = True
     """Whether a script that is named as a file is read at once, and not when the job starts."""
+    report_marks: tuple[str, str] | None = None
+    """The first and last words of a report that the scheduler puts before a job's output."""
+    chatter = re.compile(r"(?!)")
+    """Matches the scheduler's lines in a log that tell of no fault."""
 
-    def overridden(self, plan: Plan) -> dict[str, str]:
-        """The variables in the environment that beat an option of the header, with that option."""
-
+    @abstractmethod
     def records(self, jobs: Sequence[JobId]) -> list[Record]:
         """What the scheduler still knows of these jobs; with none named, of the user's."""
 
+    @abstractmethod
+    def cancel(self, jobs: Sequence[JobId]) -> None: ...
+
+    def overridden(self, plan: Plan) -> dict[str, str]:
+        """The variables in the environment that beat an option of the header, with that option."""
+        return {}
+
     def history(self, job: JobId) -> list[Record]:
         """What accounting knows of a job that the scheduler has forgotten. Nothing, where there is no accounting."""
+        return []
 
     def held_back(self, record: Record) -> tuple[str, str]:
         """The output and errors of a running job that have not reached its logs yet."""
-
-    def cancel(self, jobs: Sequence[JobId]) -> None: ...
+        return "", ""
 
 
 def client_for(profile: Profile) -> Client:
-    if not scheduler_named(profile.scheduler).allocates:
+    scheduler = DESCRIPTORS[profile.scheduler]
+    if not scheduler.allocates:
         remedy = "`hpcgen run` runs a job on this machine. For a cluster, name its profile with -p."
         raise refusal(f"the profile `{profile.name}` has no scheduler", remedy)
-    client: Client = importlib.import_module(f"hpcgen.schedulers.{profile.scheduler}.client").CLIENT
+    if not (module := optional_part(scheduler.name, "client")):
+        raise refusal(f"hpcgen only writes scripts for {scheduler.title}", f"Render one, then: {scheduler.submit_hint}")
+    client: Client = module.CLIENT
     return client

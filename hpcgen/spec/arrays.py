@@ -11,7 +11,7 @@ from hpcgen.errors import BadValue
 from hpcgen.spec.fields import several, text
 from hpcgen.spec.variables import variable_name
 
-MAX_INDEX = 4_000_000  # Slurm's own ceiling
+MAX_INDEX = 4_000_000  # the highest that a scheduler is known to take
 MAX_COMBINATIONS = 10**12
 
 
@@ -37,7 +37,7 @@ class Array(NamedTuple):
         return (index for span in self.spans for index in span)
 
     def spell(self, shift: int = 0) -> str:
-        """The indices, as both schedulers write them."""
+        """The indices, as the schedulers write them."""
         return ",".join(
             f"{span[0] + shift}"
             + (f"-{span[-1] + shift}" if len(span) > 1 else "")

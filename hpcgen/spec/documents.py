@@ -16,6 +16,7 @@ import yaml
 from hpcgen.errors import Diagnostic, HpcgenError, Origin, refusal
 from hpcgen.files import display_name, read_bytes
 from hpcgen.shell.quoting import comment_spans
+from hpcgen.spec.schedulers import BATCH_SYSTEMS
 
 MAX_DEPTH = 20
 MAX_VALUES = 250_000
@@ -48,13 +49,17 @@ def parse_document(content: bytes, file: str) -> Document:
     builder = _Builder(content, file)
     data = builder.build()
     if not isinstance(data, dict):
-        if content.startswith(b"#!") or re.search(rb"^#(BSUB|SBATCH)", content, re.MULTILINE):
+        if content.startswith(b"#!") or _has_directives(content):
             raise _is_a_script(file)
         if _ODD_SPACE.search(content):
             raise refusal("a key is followed by a no-break space", "Type a plain one.", Origin(file))
         found = "empty" if not data else "a list" if isinstance(data, list) else "plain text"
         raise refusal(f"the file is {found}, but it should hold `key: value` lines", "See `hpcgen init`.", Origin(file))
     return Document(data, builder.origins, file, tuple(builder.problems))
+
+
+def _has_directives(content: bytes) -> bool:
+    return any(f"\n{each.prefix}".encode() in b"\n" + content for each in BATCH_SYSTEMS)
 
 
 def _is_a_script(file: str) -> HpcgenError:
@@ -237,7 +242,7 @@ class _Builder:
             merged.update(fresh)
 
     def explain(self, error: yaml.MarkedYAMLError) -> HpcgenError:
-        if self.content.startswith(b"#!") and re.search(rb"^#(BSUB|SBATCH)", self.content, re.MULTILINE):
+        if self.content.startswith(b"#!") and _has_directives(self.content):
             return _is_a_script(self.file)
         starts_earlier = re.search("quoted scalar|simple key|flow", error.context or "")
         mark = (error.context_mark if starts_earlier else error.problem_mark) or error.problem_mark

@@ -96,8 +96,10 @@ def one_of(*choices: str, truth: tuple[str, str] | None = None) -> Callable[[Any
     return parse
 
 
-def choice(literal: Any) -> Parsed:
-    return Parsed(one_of(*get_args(literal)), {"enum": list(get_args(literal))})
+def choice(words: Any) -> Parsed:
+    """One of the words of a `Literal`, or of a collection."""
+    words = get_args(words) or tuple(words)
+    return Parsed(one_of(*words), {"enum": list(words)})
 
 
 def several(
@@ -156,7 +158,6 @@ def _cpu_list(value: Any) -> tuple[int, ...]:
 
 
 AS_LINE = Parsed(line, SCALAR)
-AS_TEXT = Parsed(text, SCALAR)
 AS_SHELL = Parsed(_shell_lines, one_or_list(SCALAR))
 AS_COUNT = Parsed(whole_number(1), {"type": "integer", "minimum": 1})
 AS_AMOUNT = Parsed(whole_number(0), {"type": "integer", "minimum": 0})

@@ -6,33 +6,35 @@ import re
 from typing import NamedTuple
 
 from hpcgen.errors import BadValue
+from hpcgen.spec.descriptor import Descriptor
 
-_ID = re.compile(r"(?:([\w.-]+):)?([1-9][0-9]{0,11})(?:_([0-9]{1,9})|\[([0-9]{1,9})\])?", re.ASCII)
+_CLUSTER = r"(?:(?P<cluster>[\w.-]+):)?"
+_ELEMENT = r"(?:_(?P<index>[0-9]{1,9})|\[(?P<bracketed>[0-9]{1,9})\])?"
 
 
 class JobId(NamedTuple):
     """A job, or one element of an array by the scheduler's own index."""
 
-    number: int
-    element: int | None = None
+    job: str
+    """Opaque: the whole job's id, as its scheduler writes it."""
+    element: str = ""
     cluster: str | None = None
-    """Set if the scheduler has named one. Each cluster numbers its own jobs."""
+    """Set if the scheduler has named one beside the id. Each cluster numbers its own jobs."""
 
     @staticmethod
-    def parse(text: str) -> JobId:
-        # `1:2` is two jobs in Slurm's own notation, and no cluster.
-        if not (found := _ID.fullmatch(text.strip())) or (found[1] or "").isdigit():
-            raise BadValue(f"`{text}` is not a job id", "Write it as `hpcgen submit` printed it, like 1234.")
-        element = found[3] or found[4]
-        return JobId(int(found[2]), int(element) if element else None, found[1])
-
-    @property
-    def local(self) -> str:
-        """As its own cluster writes it."""
-        return str(self.number) if self.element is None else f"{self.number}_{self.element}"
+    def parse(text: str, *schedulers: Descriptor) -> JobId:
+        """Reads an id that has the form of one of the schedulers'."""
+        for each in schedulers:
+            found = re.fullmatch(f"{_CLUSTER}(?P<job>{each.id_form}){_ELEMENT}", text.strip(), re.ASCII)
+            # `1:2` is how some schedulers write two jobs, and no cluster.
+            if found and not re.fullmatch(f"[0-9]+|{each.id_form}", found["cluster"] or ""):
+                index = found["index"] or found["bracketed"]
+                return JobId(found["job"], str(int(index)) if index else "", found["cluster"])
+        examples = " or ".join(dict.fromkeys(each.id_example for each in schedulers))
+        raise BadValue(f"`{text}` is not a job id", f"Write it as `hpcgen submit` printed it, like {examples}.")
 
     def __str__(self) -> str:
-        return on_cluster(self.cluster, self.local)
+        return on_cluster(self.cluster, f"{self.job}_{self.element}" if self.element else self.job)
 
 
 def on_cluster(cluster: str | None, id: str) -> str:

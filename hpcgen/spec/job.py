@@ -31,11 +31,12 @@ from hpcgen.spec.fields import (
     split_commas,
 )
 from hpcgen.spec.ids import JobId
+from hpcgen.spec.schedulers import BATCH_SYSTEMS
 from hpcgen.spec.variables import variable_name
 
-SchedulerName = Literal["lsf", "slurm", "local"]
-MpiName = Literal["srun", "openmpi", "mpich", "intelmpi", "jsrun", "blaunch"]
-LauncherName = Literal["none", "mpi", MpiName, "torch", "torchrun", "deepspeed", "accelerate"]
+MPI_LAUNCHERS = ("openmpi", "mpich", "intelmpi", *(name for each in BATCH_SYSTEMS for name in sorted(each.launchers)))
+_LAUNCHERS = ("none", "mpi", *MPI_LAUNCHERS, "torch", "torchrun", "deepspeed", "accelerate")
+
 GpuMode = Literal["shared", "exclusive_process"]
 Mps = Literal["no", "yes", "per_socket", "per_gpu"]
 Visible = Literal["own", "all"]
@@ -43,8 +44,6 @@ Bind = Literal["gpu", "scheduler", "none"]
 MailEvent = Literal["begin", "end", "fail"]
 Runtime = Literal["apptainer", "singularity", "pyxis", "docker", "podman"]
 Signal = Literal["USR1", "USR2", "TERM", "INT", "HUP"]
-
-SCHEDULER_NAMES: tuple[str, ...] = get_args(SchedulerName)
 
 _mail_event = one_of(*get_args(MailEvent))
 _signal = one_of(*get_args(Signal))
@@ -68,8 +67,8 @@ def _command(value: Any) -> str | tuple[str, ...]:
 
 
 def _job_id(value: Any) -> JobId:
-    if (job := JobId.parse(fields.text(value))).element is not None:
-        raise BadValue(f"`{value}` is one element of an array", f"Wait for all of it, with {job.number}.")
+    if (job := JobId.parse(fields.text(value), *BATCH_SYSTEMS)).element:
+        raise BadValue(f"`{value}` is one element of an array", f"Wait for all of it, with {job.job}.")
     return job
 
 
@@ -83,22 +82,23 @@ def _optional_text(value: Any) -> str | None:
     return None if value is None else fields.text(value)
 
 
+_Id = int | str
 JobIds = Annotated[tuple[JobId, ...], Parsed(_job_ids, one_or_list(SCALAR))]
 
 
 class Gpu(Section):
-    mode: Annotated[GpuMode, choice(GpuMode)] = Field("shared", description="The GPUs' compute mode (LSF).")
+    mode: Annotated[GpuMode, choice(GpuMode)] = Field("shared", description="The GPUs' compute mode.")
     mps: Annotated[
         Mps, Parsed(one_of(*get_args(Mps), truth=("no", "yes")), {"enum": [True, False, *get_args(Mps)]})
     ] = Field("no", description="Run under the CUDA Multi-Process Service.")
-    dedicated: Flag = Field(True, description="Keep other jobs off these GPUs (LSF j_exclusive).")
+    dedicated: Flag = Field(True, description="Keep other jobs off these GPUs.")
     per_socket: Annotated[
         int | Literal["even"] | None, Parsed(_per_socket, {"anyOf": [{"type": "integer"}, {"const": "even"}]})
-    ] = Field(None, description="GPUs on each socket, or `even` (LSF gtile).")
-    nvlink: Flag = Field(False, description="Ask for GPUs that are linked to each other (LSF).")
+    ] = Field(None, description="GPUs on each socket, or `even`.")
+    nvlink: Flag = Field(False, description="Ask for GPUs that are linked to each other.")
     model: Line = Field(None, description="The GPU model, or the site's alias for it.")
-    memory: Megabytes = Field(None, description="Memory on each GPU (LSF gmem).")
-    mig: Line = Field(None, description="MIG slices, as GI or GI/CI (LSF).")
+    memory: Megabytes = Field(None, description="Memory on each GPU.")
+    mig: Line = Field(None, description="MIG slices, as GI or GI/CI.")
     visible: Annotated[Visible | None, choice(Visible)] = Field(
         None, description="own: a rank sees only its GPU. all: it sees the job's GPUs on its node."
     )
@@ -150,9 +150,9 @@ class JobKeys(Section):
     """The keys that may stand at the top of a job file, in a scheduler's section and in a profile's defaults."""
 
     name: Line = Field(None, description="The job's name. Default: the file's stem.")
-    queue: Line = Field(None, description="The LSF queue or Slurm partition, or the site's alias for it.")
+    queue: Line = Field(None, description="The queue, or the site's alias for it.")
     account: Line = Field(None, description="The project to charge.")
-    qos: Line = Field(None, description="The quality of service (Slurm).")
+    qos: Line = Field(None, description="The quality of service.")
     constraint: Line = Field(None, description="Features that the nodes must have.")
     reservation: Line = Field(None, description="A reservation to run in.")
     walltime: Seconds = Field(None, description="The time limit, like 90m, 2h30m or 02:30:00.")
@@ -189,7 +189,7 @@ class JobKeys(Section):
     shell: Line = Field(None, description="The shell, like `/bin/bash -l`.")
     strict: Flag = Field(True, description="Stop at the first command that fails.")
 
-    launcher: Annotated[LauncherName, choice(LauncherName)] = Field("none", description="What starts the ranks.")
+    launcher: Annotated[str, choice(_LAUNCHERS)] = Field("none", description="What starts the ranks.")
     launcher_args: Words = Field((), description="More options for the launcher.")
     bind: Annotated[
         Bind | None, Parsed(one_of(*get_args(Bind), truth=("none", "gpu")), {"enum": [*get_args(Bind)]})
@@ -213,7 +213,7 @@ class JobKeys(Section):
     pack: Annotated[int, fields.AS_COUNT] = Field(1, description="Combinations that each element runs in turn.")
     after: Annotated[
         After,
-        BeforeValidator(lambda value: value if isinstance(value, dict) else {"ok": value}, After | int | list[int]),
+        BeforeValidator(lambda value: value if isinstance(value, dict) else {"ok": value}, After | _Id | list[_Id]),
     ] = Field(After.model_construct(), description="Jobs to wait for.")
     checkpoint: Checkpoint | None = Field(None, description="Warn the program before the time limit, and requeue.")
 

@@ -9,7 +9,8 @@ from hpcgen.errors import Origin, Report
 from hpcgen.shell.quoting import references
 from hpcgen.spec.documents import Document, below
 from hpcgen.spec.fields import split_commas
-from hpcgen.spec.job import SCHEDULER_NAMES, Job
+from hpcgen.spec.job import Job
+from hpcgen.spec.schedulers import DESCRIPTORS
 from hpcgen.spec.validation import validate
 
 _APPENDED = frozenset({"modules", "directives", "omit", "init", "setup"})
@@ -106,7 +107,7 @@ def for_scheduler(document: Document, scheduler: str, report: Report) -> Documen
     for key in ("directives", "omit"):
         if data.pop(key, None):
             checks.error(key, "this key belongs to one scheduler", f"Write `{scheduler}: {{{key}: [...]}}`.")
-    sections = {name: data.pop(name) for name in SCHEDULER_NAMES if name in data}
+    sections = {name: data.pop(name) for name in DESCRIPTORS if name in data}
     layers = [Document(data, document.origins, document.file)]
     for name, section in sections.items():
         if section is not None and not isinstance(section, dict):

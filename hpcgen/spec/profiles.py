@@ -7,7 +7,6 @@ import functools
 import itertools
 import os
 import re
-import shutil
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -17,9 +16,10 @@ import platformdirs
 
 from hpcgen.errors import Diagnostic, HpcgenError, Origin, Report, did_you_mean
 from hpcgen.files import PROFILES
-from hpcgen.spec.documents import Document, read_document
-from hpcgen.spec.job import SCHEDULER_NAMES, Job
+from hpcgen.spec.documents import Document, from_mapping, read_document
+from hpcgen.spec.job import Job
 from hpcgen.spec.layers import for_scheduler, merge, subdocument
+from hpcgen.spec.schedulers import BATCH_SYSTEMS, DESCRIPTORS, FALLBACK, scheduler_here
 from hpcgen.spec.site import Site
 from hpcgen.spec.validation import validate
 
@@ -29,7 +29,6 @@ _SUFFIXES = (".yaml", ".yml")
 # A parent's words about itself would be false of its child.
 _NOT_INHERITED = ("description", "source", "status")
 _NAMED = ("queues", "node_types", "gpu_models")
-_SUBMITTERS = {"slurm": "sbatch", "lsf": "bsub"}
 _BUILT_IN = str(PROFILES)
 
 
@@ -53,8 +52,9 @@ class Profile(NamedTuple):
 
 class _File(NamedTuple):
     path: str
-    identity: tuple[int, int]
-    version: tuple[int, int, int]
+    identity: tuple[int, int] | str
+    version: tuple[int, int, int] | None
+    """None for a scheduler's generic profile that has no file, and so says only which scheduler it is for."""
 
 
 class _Folders(NamedTuple):
@@ -84,7 +84,7 @@ def available_profiles() -> dict[str, str]:
     """Each name on the search path, with the file that it stands for."""
     folders = map(Path, itertools.chain(*_folders()))
     names = {path.stem for folder in folders for suffix in _SUFFIXES for path in folder.glob(f"[!.]*{suffix}")}
-    return {name: file.path for name in sorted(names) if (file := next(_candidates(name, ""), None))}
+    return {name: file.path for name in sorted({*names, *DESCRIPTORS}) if (file := next(_candidates(name, ""), None))}
 
 
 def is_built_in(file: str) -> bool:
@@ -106,6 +106,8 @@ def _candidates(reference: str, beside: str) -> Iterator[_File]:
     yield from listed
     # A profile that was given by path finds a parent in its own folder too.
     yield from _named(reference, (*folders.own, *folders.installed, *filter(None, [beside])))
+    if reference in DESCRIPTORS and not os.path.exists(path := f"{_BUILT_IN}/{reference}.yaml"):
+        yield _File(path, reference, None)
 
 
 def _named(name: str, folders: Iterable[str]) -> Iterator[_File]:
@@ -128,7 +130,7 @@ def _extends(file: _File, name: str) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def _read(file: _File) -> Document:
-    return read_document(file.path)
+    return read_document(file.path) if file.version else from_mapping({"scheduler": file.identity}, file.path)
 
 
 def choose_profile(option: str | None, job: Document, report: Report) -> Profile:
@@ -136,7 +138,7 @@ def choose_profile(option: str | None, job: Document, report: Report) -> Profile
     if profile := named_profile(option, job, report):
         return profile
     found = scheduler_here()
-    name, reason = found or "lsf", f"{_SUBMITTERS[found] if found else 'no scheduler'} is here"
+    name, reason = (found or FALLBACK).name, f"{found.submitter if found else 'no scheduler'} is here"
     remedy = "Choose one with `--profile`, `profile:` or HPCGEN_PROFILE."
     report.extend([Diagnostic(f"no profile was named and {reason}, so this is for `{name}`", remedy, severity="note")])
     return _note_unused(load_profile(name), [name], report)
@@ -168,20 +170,6 @@ def _note_unused(profile: Profile, references: list[str], report: Report) -> Pro
                 message = f"this profile is not used, since {profile.files[0]} comes first"
                 report.extend([Diagnostic(message, remedy, Origin(file.path), severity="note")])
     return profile
-
-
-def scheduler_here() -> str | None:
-    """The scheduler whose commands are on PATH."""
-    return _scheduler_on(os.environ.get("PATH", ""))
-
-
-@functools.lru_cache(maxsize=8)
-def _scheduler_on(path: str) -> str | None:
-    # Slurm ships a bsub of its own for people who come from LSF, but no lsid.
-    has_slurm, has_lsf = shutil.which("sbatch", path=path), shutil.which("bsub", path=path)
-    if has_slurm and not (has_lsf and shutil.which("lsid", path=path)):
-        return "slurm"
-    return "lsf" if has_lsf else None
 
 
 def load_profile(reference: str, origin: Origin | None = None, beside: str = "") -> Profile:
@@ -220,7 +208,8 @@ def _next_in_chain(reference: str, beside: str, chain: list[_File], origin: Orig
     if repeated:
         names = " -> ".join(file.path for file in [*chain, repeated])
         fault = "extend each other" if repeated.identity in seen else f"are past the limit of {MAX_PARENTS} parents"
-        raise HpcgenError(Diagnostic(f"these profiles {fault}: {names}", "End the chain at lsf or slurm.", origin, key))
+        remedy = f"End the chain at {' or '.join(each.name for each in BATCH_SYSTEMS)}."
+        raise HpcgenError(Diagnostic(f"these profiles {fault}: {names}", remedy, origin, key))
     if is_path(reference):
         raise HpcgenError(Diagnostic(f"there is no file {os.path.join(beside, reference)}", "", origin, key))
     remedy = did_you_mean(reference, available_profiles()) or "`hpcgen profile list` shows the profiles."
@@ -241,7 +230,8 @@ def _assemble(documents: list[Document]) -> Profile:
     site = validate(Site, document.data, report)
     scheduler = site.scheduler if site else None
     if site and not scheduler:
-        report.error("", "the profile names no scheduler", "Start it with `extends: lsf` or `extends: slurm`.")
+        starts = " or ".join(f"`extends: {each.name}`" for each in BATCH_SYSTEMS)
+        report.error("", "the profile names no scheduler", f"Start it with {starts}.")
     templates = tuple(
         Path(source.file).parent / os.path.expanduser(folder)
         for source in documents
@@ -326,8 +316,8 @@ def _check_references(site: Site, templates: tuple[Path, ...], report: Report) -
     for folder in templates:
         if not folder.is_dir():
             report.error("templates", f"there is no folder {folder}", "The path is relative to the profile.")
-    if not site.lsf.memory_suffix and not site.lsf.memory_unit:
-        report.error("lsf.memory_suffix", "amounts without a suffix need a unit", "Set `lsf.memory_unit`.")
-    for name in SCHEDULER_NAMES:
+    if fault := site.settings.fault():
+        report.error(f"{site.scheduler}.{fault[0]}", *fault[1:])
+    for name in DESCRIPTORS:
         if name != site.scheduler and name in site.model_fields_set:
             report.error(name, f"this profile is for {site.scheduler}", f"Remove the section, or extend `{name}`.")

@@ -6,7 +6,8 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from hpcgen.spec.job import SCHEDULER_NAMES, Job, JobKeys
+from hpcgen.spec.job import Job, JobKeys
+from hpcgen.spec.schedulers import DESCRIPTORS
 from hpcgen.spec.site import Site
 
 Schema = dict[str, Any]
@@ -25,8 +26,13 @@ class _WithoutDefaults(GenerateJsonSchema):
 def _job_definitions() -> Schema:
     section = Job.model_json_schema(schema_generator=_WithoutDefaults)
     definitions: Schema = section.pop("$defs")
+    for each in DESCRIPTORS.values():
+        for key, term in each.terms.items():
+            parent, _, name = key.rpartition(".")
+            owner = definitions[parent.title()] if parent else section
+            owner["properties"][name]["description"] += f" {each.title}: {term}."
     keys = {key: value for key, value in section["properties"].items() if key in JobKeys.model_fields}
-    keys |= {name: {"$ref": "#/$defs/Section", "description": f"Keys for {name} alone."} for name in SCHEDULER_NAMES}
+    keys |= {name: {"$ref": "#/$defs/Section", "description": f"Keys for {name} alone."} for name in DESCRIPTORS}
     return definitions | {
         "Section": section,
         "Job": {"type": "object", "properties": keys, "additionalProperties": False},

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import re
-from typing import Annotated, Any, Literal, get_args
+import functools
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
-from pydantic import Field
+from pydantic import Field, create_model
 
 from hpcgen.errors import BadValue, did_you_mean
 from hpcgen.spec import fields
+from hpcgen.spec.descriptor import HeaderRules
 from hpcgen.spec.fields import (
     Amount,
     Count,
     Flag,
     Line,
-    Lines,
     Megabytes,
     Names,
     Parsed,
@@ -28,23 +28,36 @@ from hpcgen.spec.fields import (
     several,
     split_commas,
 )
-from hpcgen.spec.job import GpuMode, JobKeys, MpiName, SchedulerName
+from hpcgen.spec.job import MPI_LAUNCHERS, GpuMode, JobKeys
+from hpcgen.spec.schedulers import BATCH_SYSTEMS, DESCRIPTORS
 
 Vendor = Literal["nvidia", "amd"]
-MemoryScope = Literal["slot", "host", "job"]
-GpuScope = Literal["host", "slot"]
-MemoryUnit = Literal["KB", "MB", "GB", "TB"]
-GpuSyntax = Literal["legacy", "basic", "extended"]
-Allocation = Literal["slots", "nodes"]
-GpuRequest = Literal["gres", "gpus-per-node", "gpus", "step"]
 SubmitForm = Literal["stdin", "file"]
-Program = Literal[MpiName, "torchrun", "deepspeed", "accelerate", "apptainer", "singularity", "docker", "podman"]
 
+_PROGRAMS = (*MPI_LAUNCHERS, "torchrun", "deepspeed", "accelerate", "apptainer", "singularity", "docker", "podman")
+_NO_SETTINGS = HeaderRules.model_construct()
+_GPU_MODEL_KEYS: dict[str, Any] = {
+    key: (Line, Field(None, description=f"{each.title}: {meaning}."))
+    for each in BATCH_SYSTEMS
+    for key, meaning in each.gpu_model_keys.items()
+}
+_SECTIONS: dict[str, Any] = {
+    each.name: (each.settings, Field(each.settings.model_construct(), description=f"How {each.title} is set up."))
+    for each in BATCH_SYSTEMS
+}
 
-def _version(value: Any) -> tuple[int, ...]:
-    if not re.fullmatch(r"[0-9]{1,4}(\.[0-9]{1,4}){0,3}", fields.text(value).strip()):
-        raise BadValue(f"`{value}` is not an LSF version", "Write what `lsid` prints, like `10.1.0.14`.")
-    return (*map(int, value.split(".")), 0, 0, 0)[:4]
+if TYPE_CHECKING:  # which cannot know the keys that the schedulers bring
+
+    class GpuModel(Section):
+        def __getattr__(self, key: str) -> str | None: ...
+
+    class _Sections(Section):
+        def __getattr__(self, scheduler: str) -> Any: ...
+
+else:
+    GpuModel = create_model("GpuModel", __base__=Section, **_GPU_MODEL_KEYS)
+    GpuModel.__doc__ = "How the site asks for a GPU model. With no key, the queue alone decides."
+    _Sections = create_model("_Sections", __base__=Section, **_SECTIONS)
 
 
 def _job_key(value: Any) -> str:
@@ -74,15 +87,6 @@ class NodeType(Section):
     @property
     def usable_cpus(self) -> int | None:
         return self.cpus and self.cpus - sum(cpu < self.cpus for cpu in self.reserved_cpus)
-
-
-class GpuModel(Section):
-    """How the site asks for a GPU model. With no key, the queue alone decides."""
-
-    gmodel: Line = Field(None, description="LSF: the gmodel value.")
-    select: Line = Field(None, description="LSF: a select[] condition.")
-    gres: Line = Field(None, description="Slurm: the GRES type.")
-    constraint: Line = Field(None, description="Slurm: a node feature.")
 
 
 class Rules(Section):
@@ -125,67 +129,30 @@ class Queue(Rules):
     description: Line = Field(None, description="What the queue is for.")
     aliases: Names = Field((), description="Other names that jobs may use.")
     partition: Line = Field(None, description="The scheduler's name for it, where that is not the key.")
-    qos: Line = Field(None, description="Slurm: the QOS that goes with it.")
+    qos: Line = Field(None, description="The QOS that goes with it.")
     by_name_only: Flag = Field(False, description="Never choose it for a job that names no queue.")
-
-
-class HeaderRules(Section):
-    directives: Lines = Field((), description="Raw directives for every job.")
-    omit: Names = Field((), description="Options to leave out of every header.")
-
-
-class LsfSettings(HeaderRules):
-    version: Annotated[tuple[int, ...], Parsed(_version, {"type": ["string", "number"]})] = Field(
-        (10, 1, 0, 14), description="The version that lsid prints."
-    )
-    gpu_syntax: Annotated[GpuSyntax | None, choice(GpuSyntax)] = Field(
-        None, description="LSB_GPU_NEW_SYNTAX: legacy (unset), basic (Y) or extended (extend). Default: by version."
-    )
-    gpu_scope: Annotated[GpuScope | None, choice(GpuScope)] = Field(
-        None, description="What a bare GPU count is for. Default: write /host where the version allows."
-    )
-    memory_scope: Annotated[MemoryScope | None, choice(MemoryScope)] = Field(
-        None, description="What rusage[mem] is for. Default: write /host where the version allows."
-    )
-    limit_scope: Annotated[MemoryScope | None, choice(MemoryScope)] = Field(
-        None, description="What -M is for. Default: write no limit."
-    )
-    memory_unit: Annotated[MemoryUnit | None, choice(MemoryUnit)] = Field(None, description="LSF_UNIT_FOR_LIMITS.")
-    memory_suffix: Flag = Field(True, description="Write a unit after amounts. If false, they are in memory_unit.")
-    select_memory: Flag = Field(False, description="Repeat the amount in select[mem>=].")
-    allocation: Annotated[Allocation, choice(Allocation)] = Field(
-        "slots", description="slots (-n), or nodes (-nnodes, with jsrun)."
-    )
-    mpi_hosts: Flag = Field(True, description="Give mpirun the hosts. If false, its own LSF support finds them.")
-
-
-class SlurmSettings(HeaderRules):
-    gpu_request: Annotated[GpuRequest, choice(GpuRequest)] = Field(
-        "gres", description="How GPUs are asked for. step: on srun, not in the header."
-    )
-    mpi_plugin: Line = Field(None, description="srun's --mpi value. Default: the one that suits the job's MPI.")
 
 
 class Submit(Section):
     form: Annotated[SubmitForm, choice(SubmitForm)] = Field(
         "stdin", description="Whether the script goes to standard input or is named as a file."
     )
-    command: Words = Field((), description="The command. Default: bsub or sbatch.")
+    command: Words = Field(
+        (), description=f"The command. Default: {' or '.join(each.submitter for each in BATCH_SYSTEMS)}."
+    )
 
 
-class Site(Rules):
+class Site(_Sections, Rules):
     """A profile, merged with its parents."""
 
     extends: Line = Field(None, description="The parent profile: a name, or a path relative to this file.")
-    scheduler: Annotated[SchedulerName | None, choice(SchedulerName)] = Field(
-        None, description="The scheduler. Usually inherited."
-    )
+    scheduler: Annotated[str | None, choice(DESCRIPTORS)] = Field(None, description="The scheduler. Usually inherited.")
     description: Line = Field(None, description="The site's name.")
     source: Line = Field(None, description="Where the facts in this file come from.")
     status: Line = Field(None, description="How far the profile has been tested.")
 
-    mpi: Annotated[MpiName, choice(MpiName)] = Field("openmpi", description="What `launcher: mpi` means here.")
-    programs: dict[Annotated[Program, choice(Program)], Annotated[str, fields.AS_LINE]] = Field(
+    mpi: Annotated[str, choice(MPI_LAUNCHERS)] = Field("openmpi", description="What `launcher: mpi` means here.")
+    programs: dict[Annotated[str, choice(_PROGRAMS)], Annotated[str, fields.AS_LINE]] = Field(
         default_factory=dict, description="Other names for launchers and container runtimes."
     )
     setup: Shell = Field("", description="Shell that runs first in every job.")
@@ -193,23 +160,35 @@ class Site(Rules):
     submit: Submit = Field(Submit.model_construct(), description="How scripts are submitted.")
     templates: Line = Field(None, description="A folder of templates, relative to this file.")
     max_array_index: Annotated[int, fields.AS_AMOUNT] = Field(1000, description="The highest array index.")
-    lsf: LsfSettings = Field(LsfSettings.model_construct(), description="How LSF is set up.")
-    slurm: SlurmSettings = Field(SlurmSettings.model_construct(), description="How Slurm is set up.")
 
     default_queue: Line = Field(None, description="The queue to try first.")
     queues: dict[str, Queue] = Field(default_factory=dict, description="The queues or partitions.")
     node_types: dict[str, NodeType] = Field(default_factory=dict, description="The kinds of node.")
     gpu_models: dict[str, GpuModel] = Field(default_factory=dict, description="The names that gpu.model may take.")
 
+    @property
+    def settings(self) -> Any:
+        """The section for the site's own scheduler, of the type that its descriptor names."""
+        return vars(self).get(self.scheduler or "", _NO_SETTINGS)
+
+    @functools.cached_property
+    def _queue_keys(self) -> dict[str | tuple[str, str | None], str]:
+        """By name, alias, partition, and partition with QOS. An earlier kind or queue comes first."""
+        queues = self.queues.items()
+        names = [
+            *((key, key) for key in self.queues),
+            *((alias, key) for key, queue in queues for alias in queue.aliases),
+            *((self.partition_of(key), key) for key in self.queues),
+        ]
+        variants = [((self.partition_of(key), queue.qos), key) for key, queue in queues]
+        return dict(reversed([*names, *variants]))
+
     def queue_named(self, name: str, qos: str | None = None) -> str | None:
         """The key of the queue with this name, alias or partition; with a QOS, of its variant for that QOS."""
-        found = name if name in self.queues else None
-        found = found or next((key for key, queue in self.queues.items() if name in queue.aliases), None)
-        found = found or next((key for key, queue in self.queues.items() if name == queue.partition), None)
+        found = self._queue_keys.get(name)
         if not found or not qos or self.queues[found].qos == qos:
             return found
-        variants = (key for key in self.queues if self.partition_of(key) == self.partition_of(found))
-        return next((key for key in variants if self.queues[key].qos == qos), found)
+        return self._queue_keys.get((self.partition_of(found), qos), found)
 
     def partition_of(self, queue: str) -> str:
         """The scheduler's name for a queue."""

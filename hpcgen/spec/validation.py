@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from hpcgen.errors import BadValue, Report, did_you_mean
 from hpcgen.spec.documents import below
+from hpcgen.spec.schedulers import DESCRIPTORS
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -17,7 +18,7 @@ _OUR_NAME_FOR = {
     alias: key
     for key, aliases in {
         "walltime": "time wall_time time_limit timelimit timeout_min duration runtime",
-        "queue": "partition queue_name slurm_partition",
+        "queue": "queue_name",
         "account": "project project_name",
         "name": "job_name jobname",
         "memory": "mem mem_gb mem_per_cpu mem_per_gpu mem_per_node ram",
@@ -26,12 +27,9 @@ _OUR_NAME_FOR = {
         "tasks_per_node": "ntasks_per_node nproc nproc_per_node ppn ptile ranks_per_node processes_per_node",
         "cpus_per_task": "cpus cores threads ncpus cpu_cores_per_process",
         "gpus_per_node": "gres ngpus num_gpus num count gpus_per_task",
-        "gpu.dedicated": "j_exclusive",
-        "gpu.per_socket": "gtile",
-        "gpu.nvlink": "glink",
-        "gpu.model": "gmodel gpu_type gpu_model type",
-        "gpu.memory": "gmem gpu_memory",
-        "gpu.mode": "mode gpu_mode",
+        "gpu.model": "gpu_type gpu_model type",
+        "gpu.memory": "gpu_memory",
+        "gpu.mode": "gpu_mode",
         "gpu.mps": "mps",
         "command": "cmd executable run exec commands args arguments",
         "env": "environment envs export",
@@ -47,6 +45,11 @@ _OUR_NAME_FOR = {
         "profile": "scheduler site cluster",
     }.items()
     for alias in aliases.split()
+} | {
+    alias: key
+    for each in DESCRIPTORS.values()
+    for key, term in each.terms.items()
+    for alias in (term, f"{each.name}_{term}")
 }
 
 
@@ -81,10 +84,10 @@ def _hint(key: str, known: list[str]) -> str:
     in_job, in_gpu = "command" in known, "mps" in known
     if ours and (in_job or (in_gpu and ours.startswith("gpu"))):
         return f"In hpcgen that is `{ours}`."
-    if in_job and key in ("profile", "lsf", "slurm", "local"):
+    if in_job and key in ("profile", *DESCRIPTORS):
         return "That key belongs at the top of a job file."
     if in_job:
-        known = [*known, "profile", "lsf", "slurm", "local"]
+        known = [*known, "profile", *DESCRIPTORS]
     if not key.isascii():
         return f"The key holds a character that only looks ordinary: {key!a}."
     if "max_walltime" in known and f"max_{key}" in known:

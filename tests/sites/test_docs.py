@@ -6,6 +6,7 @@ import pytest
 
 from hpcgen.files import PROFILES
 from hpcgen.spec import site
+from hpcgen.spec.schedulers import BATCH_SYSTEMS
 from hpcgen.templating.overrides import BLOCKS, variables
 from tests.support import HPCGEN, ROOT, cli, header, planned, render, write_profile
 
@@ -21,7 +22,14 @@ def samples(name, language):
 
 
 def test_every_key_block_variable_and_site_is_documented():
-    models = (site.Site, site.Queue, site.NodeType, site.GpuModel, site.LsfSettings, site.SlurmSettings, site.Submit)
+    models = (
+        site.Site,
+        site.Queue,
+        site.NodeType,
+        site.GpuModel,
+        site.Submit,
+        *(each.settings for each in BATCH_SYSTEMS),
+    )
     names = {*(key for model in models for key in model.model_fields), *BLOCKS, *variables(planned(JOB).plan)}
     assert names - {*re.findall(r"`(\w+)`", page("profiles"))} == set()
     assert [

@@ -6,11 +6,12 @@ import contextlib
 import re
 from typing import NamedTuple
 
+from hpcgen.schedulers.client import Client
 from hpcgen.units import parse_ids
 
 Fields = dict[str, str]
 
-_ROUTINE = re.compile(r"rank \d+ of \d+: GPU|running unbound|LSB_\w+_R\w+=|lacks support for cpu binding")
+_ROUTINE = re.compile(r"rank \d+ of \d+: GPU|running unbound")
 
 
 class Rank(NamedTuple):
@@ -45,14 +46,15 @@ class Findings(NamedTuple):
     """The other lines of the log, by the last step before them."""
 
 
-def read_findings(log: str) -> Findings:
+def read_findings(log: str, client: Client) -> Findings:
     findings = Findings([], {}, [], {}, {})
     step = ""
-    # LSF's report comes first, and quotes the script.
-    for line in log.rpartition("The output (if any) follows:")[2].split("\n"):
+    if client.report_marks:  # the report comes first, and may quote the script
+        log = log.rpartition(client.report_marks[1])[2]
+    for line in log.split("\n"):
         # A launcher may put a label before each line.
         if not (found := re.search(r"SELFTEST\t(\w+)(.*)", line)):
-            if re.search(r"\w", line) and not _ROUTINE.search(line):
+            if re.search(r"\w", line) and not _ROUTINE.search(line) and not client.chatter.search(line):
                 findings.complaints.setdefault(step, []).append(line.strip())
             continue
         fields = dict(re.findall(r"\t(\w+)=([^\t]*)", found[2]))

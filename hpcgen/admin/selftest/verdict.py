@@ -16,12 +16,6 @@ from hpcgen.units import format_ids
 QUOTED_LINES = 4
 MAX_THREADS_PER_CORE = 4
 
-_GPU_KEYS = {"slurm": "`slurm.gpu_request`", "lsf": "`lsf.gpu_syntax` and `lsf.gpu_scope`"}
-_NEAR_KEYS = {
-    "slurm": "`slurm.directives: [--gres-flags=enforce-binding]` or ",
-    "lsf": "`defaults.bind: scheduler` or ",
-}
-
 
 class Outcome(NamedTuple):
     result: Literal["passed", "FAILED", "not checked"]
@@ -47,6 +41,18 @@ def _launcher_keys(plan: Plan) -> str:
     return f"`mpi` (now {plan.launcher.name}) or `programs.{plan.launcher.name}`"
 
 
+class _Setting(NamedTuple):
+    key: str
+    value: str | None
+    advice: str
+
+
+def _mpi_setting(plan: Plan) -> _Setting | None:
+    if not (hint := plan.scheduler.mpi_hint) or plan.launcher.name not in plan.scheduler.launchers:
+        return None
+    return _Setting(f"{plan.scheduler.name}.{hint[0]}", getattr(plan.settings, hint[0]), hint[1])
+
+
 def _pairs_on_a_host(findings: Findings) -> list[tuple[Rank, Rank]]:
     return [(one, other) for one, other in itertools.combinations(findings.ranks, 2) if one.host == other.host]
 
@@ -61,9 +67,9 @@ def _started(plan: Plan, findings: Findings) -> Outcome:
     if [rank.rank for rank in findings.ranks] != list(range(nodes * each)):
         remedy = f"Check {_launcher_keys(plan)}"
         if any(plan.gpu_variable in line for line in log):
-            remedy += f", and how GPUs are asked for: {_GPU_KEYS[plan.scheduler.name]}"
-        elif plan.site.slurm.mpi_plugin and plan.launcher.name == "srun":
-            remedy += f", and `slurm.mpi_plugin` (now {plan.site.slurm.mpi_plugin})"
+            remedy += f", and how GPUs are asked for: {plan.scheduler.gpu_hint}"
+        elif (setting := _mpi_setting(plan)) and setting.value:
+            remedy += f", and `{setting.key}` (now {setting.value})"
         return Outcome("FAILED", f"{len(findings.ranks)} of {nodes * each} ranks reported", f"{remedy}.", log)
     if list(per_host.values()) != [each] * nodes:
         spread = ", ".join(f"{count} on {host}" for host, count in per_host.items())
@@ -76,9 +82,7 @@ def _started(plan: Plan, findings: Findings) -> Outcome:
 
 def _used_once(plan: Plan, findings: Findings) -> Outcome:
     gpus, ranks = plan.request.gpus_per_node, plan.ranks_per_node
-    remedy = (
-        f"Check {_GPU_KEYS[plan.scheduler.name]}, and that nothing in `setup` or `programs` sets {plan.gpu_variable}."
-    )
+    remedy = f"Check {plan.scheduler.gpu_hint}, and that nothing in `setup` or `programs` sets {plan.gpu_variable}."
     if ranks > gpus:
         remedy = f"{ranks} ranks run on {counted(gpus, 'GPU')}. Remove `defaults.tasks_per_node`, or lower it."
     if without := next((rank for rank in findings.ranks if not rank.gpu), None):
@@ -99,15 +103,13 @@ def _allocated(plan: Plan, findings: Findings) -> Outcome:
     for rank in findings.ranks:
         names = (rank.host, rank.host.partition(".")[0])
         host = next((host for host in findings.allocation if {host, host.partition(".")[0]} & {*names}), None)
-        if not host and plan.launcher.name == "srun":
+        if not host and plan.launcher.name in plan.scheduler.launchers:
             host = rank.node
         if not (given := findings.allocation.get(host or "")):
             doubt = f"{plan.scheduler.title} lists no GPUs of the job on {rank.host}"
         elif len(given) != plan.request.gpus_per_node and not plan.whole_node:
             detail = f"the job asked for {plan.request.gpus_per_node} GPUs on {rank.host}, and holds {len(given)}"
-            return Outcome(
-                "FAILED", detail, f"Check {_GPU_KEYS[plan.scheduler.name]}; or set `whole_node`, if it is so."
-            )
+            return Outcome("FAILED", detail, f"Check {plan.scheduler.gpu_hint}; or set `whole_node`, if it is so.")
         elif rank.number is None or rank.gpu.startswith("MIG-"):
             doubt = f"{rank.gpu} cannot be matched with the scheduler's numbers"
         elif rank.bus and rank.in_sight <= len(given):
@@ -151,9 +153,8 @@ def _near(plan: Plan, findings: Findings) -> Outcome:
             )
             remedy = _why_unbound(plan, rank)
             if bound and plan.bind == "gpu":
-                remedy = (
-                    f"The job got too few cores there. Add {_NEAR_KEYS[plan.scheduler.name]}`defaults.exclusive: true`."
-                )
+                ways = " or ".join((*plan.scheduler.near_hints, "`defaults.exclusive: true`"))
+                remedy = f"The job got too few cores there. Add {ways}."
             return Outcome("FAILED", detail, remedy)
     if unplaced := next((rank for rank in findings.ranks if not rank.near), None):
         return Outcome("not checked", f"the kernel of {unplaced.host} does not say which cores are next to its GPUs")
@@ -201,9 +202,8 @@ def _one_world(plan: Plan, findings: Findings) -> Outcome:
     if sizes and sizes != [str(size)]:
         detail = f"ranks are in worlds of {' and '.join(sizes)}, not one of {size}"
     remedy = f"Make {_launcher_keys(plan)} match the MPI of {compiled.get('compiler')}."
-    if plan.launcher.name == "srun":
-        plugin = plan.site.slurm.mpi_plugin or "left to each job"
-        remedy = f"Change `slurm.mpi_plugin` (now {plugin}): Open MPI needs pmix; MPICH and Intel MPI, pmi2."
+    if setting := _mpi_setting(plan):
+        remedy = f"Change `{setting.key}` (now {setting.value or 'left to each job'}): {setting.advice}"
     return Outcome("FAILED", detail, remedy, tuple(findings.complaints.get("compiled", ())[:QUOTED_LINES]))
 
 

@@ -33,7 +33,7 @@ def findings_of(client: Client, record: Record) -> Findings:
     deadline = time.monotonic() + LOG_SECONDS * (record.state == "done")
     for pause in pauses():
         log = read_log(client, record)
-        if "end" in (findings := read_findings(log)).steps or time.monotonic() > deadline:
+        if "end" in (findings := read_findings(log, client)).steps or time.monotonic() > deadline:
             break
         time.sleep(pause)
     if not log:

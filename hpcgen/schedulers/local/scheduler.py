@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
-from typing import Any, get_args
+from typing import Any
 
 from hpcgen.errors import BadValue, Report, counted
-from hpcgen.model import Code, Counts, Directive, Plan, Role
+from hpcgen.model import Code, Counts, Directive, Plan, Scheduler
 from hpcgen.schedulers.common import ENTER, find_gpus
+from hpcgen.schedulers.local import LocalDescriptor
 from hpcgen.schedulers.local.gpus import MachineGpus
 from hpcgen.shell import quoting
-from hpcgen.spec.job import Job, MpiName
-from hpcgen.spec.site import HeaderRules, Site
+from hpcgen.spec.job import MPI_LAUNCHERS, Job
+from hpcgen.spec.schedulers import BATCH_SYSTEMS, sections
+from hpcgen.spec.site import Site
 
 _FOR_A_SCHEDULER = (
     "queue",
@@ -34,17 +35,9 @@ def _names_ranks(job: Job) -> bool:
     return bool(job.tasks or job.tasks_per_node or job.gpus or job.gpus_per_node)
 
 
-class Local:
-    name = "local"
-    title = "this machine"
-    submit_hint = "bash FILE"
-    launchers: frozenset[str] = frozenset()
+class Local(LocalDescriptor, Scheduler):
     hydra_bootstrap = "fork"
     remote_shell: str | None = None
-    starts_mps = False
-    allocates = False
-    first_index = 0
-    variables = re.compile(r"(?!)")
     node_name = '"$1"'
 
     def adapt(self, job: Job, site: Site, report: Report) -> Job:
@@ -64,7 +57,7 @@ class Local:
             message = f"this machine has only {counted(cpus, 'CPU')}"
             report.note("cpus_per_node", message, f"Add `local: {{cpus_per_node: {cpus}}}`.")
         # The per-node launchers count the CPUs when they start. For the others, ranks follow from this key.
-        if job.cpus_per_node and job.launcher in ("torch", "mpi", *get_args(MpiName)) and not _names_ranks(job):
+        if job.cpus_per_node and job.launcher in ("torch", "mpi", *MPI_LAUNCHERS) and not _names_ranks(job):
             usable = len(os.sched_getaffinity(0)) if sys.platform == "linux" else cpus
             job = job.model_copy(update={"cpus_per_node": min(job.cpus_per_node, max(usable, job.cpus_per_task or 1))})
         return job
@@ -82,44 +75,11 @@ class Local:
             return {"gpu": gpu, "gpus_per_node": len(chosen) if wanted is None else wanted}
         return {"gpus_per_node": len(machine.offered())} if wanted is None else {}
 
-    def header_rules(self, site: Site) -> HeaderRules:
-        return HeaderRules.model_construct()
-
-    def log_pattern(self, token: str, name: str, in_array: bool) -> str:
-        return token
-
     def directives(self, plan: Plan, report: Report) -> list[Directive]:
         return []
 
-    def split(self, line: str) -> list[Directive]:
-        raise BadValue("there is no scheduler to read a directive", "Move it under `lsf:` or `slurm:`.")
-
-    def canonical(self, option: str) -> str:
-        return option
-
-    def roles(self, directive: Directive) -> set[Role]:
-        return set()
-
-    def override(self, header: list[Directive], raw: Directive) -> list[Directive]:
-        return header
-
-    def spell(self, directive: Directive) -> str:
-        raise BadValue("there is no scheduler to read a directive")
-
-    def cluster(self, plan: Plan) -> str | None:
-        return None
-
-    def names_hosts(self, site: Site) -> bool:
-        return True
-
-    def binds(self, launcher: str) -> bool:
-        return False
-
-    def gives_whole_nodes(self, site: Site) -> bool:
-        return True
-
-    def starts_on_node(self, site: Site) -> bool:
-        return True
+    def split(self, text: str) -> list[Directive]:
+        raise BadValue("there is no scheduler to read a directive", f"Move it under {sections(BATCH_SYSTEMS)}.")
 
     def prologue(self, plan: Plan) -> Code:
         lines, parts = ["hpcgen_read_allocation"], ["local"]
@@ -143,9 +103,6 @@ class Local:
 
     def on_each_node(self, plan: Plan, counts: Counts, function: str, *options: str) -> Code:
         return Code((f'exec {ENTER} {function} "${{hpcgen_hosts[0]}}"',))
-
-    def warning_signal(self, job: Job) -> str:
-        return "URG"
 
 
 SCHEDULER = Local()

@@ -10,8 +10,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from hpcgen.errors import refusal
-from hpcgen.model import Plan
-from hpcgen.schedulers.client import Record, State
+from hpcgen.schedulers.client import Client, Record, State
 from hpcgen.schedulers.commands import ask
 from hpcgen.spec.ids import JobId
 
@@ -26,15 +25,12 @@ _TIMED_OUT = re.compile(r"TERM_RUNLIMIT|TERM_DEADLINE|run ?(?:time )?limit")
 _NO_SUCH_JOB = re.compile(r"is not found|No (?:\w+ )?job found")
 
 
-class LsfClient:
-    submitter = "bsub"
-    accepted = re.compile(r"^Job <(?P<number>\d+)> is submitted.*", re.MULTILINE)
+class LsfClient(Client):
+    accepted = re.compile(r"^Job <(?P<job>\d+)> is submitted.*", re.MULTILINE)
     unsure = re.compile(r"Failed in an LSF library call|[Tt]imed? ?out|not responding")
-    rehearsal: tuple[str, ...] = ()
     copies_file = False
-
-    def overridden(self, plan: Plan) -> dict[str, str]:
-        return {}
+    report_marks = ("Sender: LSF System", "The output (if any) follows:")
+    chatter = re.compile(r"LSB_\w+_R\w+=")
 
     def records(self, jobs: Sequence[JobId]) -> list[Record]:
         answer = ask(["bjobs", "-a", "-json", "-o", _FIELDS, *map(_spell, jobs)])
@@ -56,7 +52,7 @@ class LsfClient:
             return []
         # Long lines are broken at a fixed column, even inside a word.
         text = answer.checked().replace("\n" + " " * 21, "")
-        entries = re.split(rf"^(?=Job <{job.number}(?:\[\d+\])?>, )", text, flags=re.MULTILINE)[1:]
+        entries = re.split(rf"^(?=Job <{job.job}(?:\[\d+\])?>, )", text, flags=re.MULTILINE)[1:]
         return list(map(_remembered, entries))
 
     def held_back(self, record: Record) -> tuple[str, str]:
@@ -64,7 +60,7 @@ class LsfClient:
         if record.state != "running":
             return "", ""
         # It fails if the job has just ended, and by then the logs have it all.
-        answer = ask(["bpeek", _spell(JobId.parse(record.id))])
+        answer = ask(["bpeek", _spell(JobId(record.job, record.element))])
         if answer.status != 0 and not re.search("already finished|is not found|[Nn]ot yet started", answer.words):
             raise answer.failure()
         output, _, errors = answer.stdout.partition("\n<< output from stderr >>\n")
@@ -76,8 +72,8 @@ class LsfClient:
 
 def _spell(job: JobId) -> str:
     if job.cluster:
-        raise refusal(f"`{job}` is a Slurm job's id", "Name that cluster's profile with -p.")
-    return f"{job.number}[{job.element}]" if job.element is not None else str(job.number)
+        raise refusal(f"`{job}` names a cluster, which no LSF job's id does", "Name that cluster's profile with -p.")
+    return f"{job.job}[{job.element}]" if job.element else job.job
 
 
 def _queued(row: dict[str, str]) -> Record:

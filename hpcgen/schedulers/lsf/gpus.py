@@ -6,7 +6,7 @@ import re
 
 from hpcgen.errors import Report
 from hpcgen.model import Directive, Plan
-from hpcgen.spec.site import LsfSettings
+from hpcgen.schedulers.lsf import LsfSettings
 from hpcgen.units import divide_up, format_size
 
 # The fix pack of 10.1 that brought each feature. Where IBM's notes leave a doubt, the later one.
@@ -40,7 +40,7 @@ def syntax(settings: LsfSettings) -> str:
 
 def gpu_request(plan: Plan, slots: int, report: Report) -> tuple[list[Directive], list[tuple[str, str]]]:
     """The directives and the `-R` sections that ask for the job's GPUs."""
-    gpu, settings = plan.job.gpu, plan.site.lsf
+    gpu, settings = plan.job.gpu, plan.settings
     alias = plan.site.gpu_models.get(plan.request.gpu_model or "")
     sections = [("select", alias.select)] if alias and alias.select else []
     extras = _extras(plan, alias.gmodel if alias else plan.request.gpu_model, report)
@@ -62,7 +62,7 @@ def gpu_request(plan: Plan, slots: int, report: Report) -> tuple[list[Directive]
 
 
 def _count(plan: Plan, slots: int, report: Report) -> str:
-    gpus, settings = plan.request.gpus_per_node, plan.site.lsf
+    gpus, settings = plan.request.gpus_per_node, plan.settings
     modern = syntax(settings) != "legacy"
     if modern and has(settings, "/host") and settings.gpu_scope != "host":
         # A bare number is per task under RESOURCE_RESERVE_PER_TASK.
@@ -76,7 +76,7 @@ def _count(plan: Plan, slots: int, report: Report) -> str:
 
 
 def _extras(plan: Plan, model: str | None, report: Report) -> list[str]:
-    gpu, settings = plan.job.gpu, plan.site.lsf
+    gpu, settings = plan.job.gpu, plan.settings
     wanted: list[tuple[str, str, str | None]] = []
     if plan.vendor == "amd":
         wanted.append(("gpus_per_node", "gvendor", "amd"))

@@ -6,9 +6,8 @@ import re
 
 from hpcgen.errors import Report
 from hpcgen.model import REQUEUE_STATUS, Directive, Plan
-from hpcgen.schedulers.lsf import requirements
+from hpcgen.schedulers.lsf import LsfSettings, requirements
 from hpcgen.schedulers.lsf.gpus import gpu_request, has
-from hpcgen.spec.site import LsfSettings
 from hpcgen.units import divide_up, format_size
 
 KILOBYTES_IN = {"KB": 1, "MB": 1 << 10, "GB": 1 << 20, "TB": 1 << 30}
@@ -24,7 +23,7 @@ def directives(plan: Plan, report: Report) -> list[Directive]:
     header += [Directive(*entry) for entry in (*named, ("-U", job.reservation, "reservation")) if entry[1]]
     if job.walltime:
         header.append(Directive("-W", _clock(job.walltime)))
-    header += _whole_nodes(plan, report) if plan.site.lsf.allocation == "nodes" else _slots(plan, report)
+    header += _whole_nodes(plan, report) if plan.settings.allocation == "nodes" else _slots(plan, report)
     header.append(Directive("-o", plan.output, "output"))
     if plan.error:
         header.append(Directive("-e", plan.error, "error"))
@@ -49,10 +48,9 @@ def _conditions(plan: Plan) -> list[str]:
     after = plan.job.after
     # For an array, exit() needs every element to fail. But only exit() is sure to end a job that waits in vain.
     failures = (
-        f"exit({number})" if number in plan.single_jobs else f"ended({number}) && !done({number})"
-        for number, *_ in after.failed
+        f"exit({job})" if job in plan.single_jobs else f"ended({job}) && !done({job})" for job, *_ in after.failed
     )
-    return [*(f"done({id.number})" for id in after.ok), *failures, *(f"ended({id.number})" for id in after.any)]
+    return [*(f"done({id.job})" for id in after.ok), *failures, *(f"ended({id.job})" for id in after.any)]
 
 
 def index_shift(plan: Plan) -> int:
@@ -98,7 +96,7 @@ def _slots(plan: Plan, report: Report) -> list[Directive]:
 
 
 def _memory(plan: Plan, slots: int, report: Report) -> tuple[list[Directive], list[tuple[str, str]]]:
-    per_node, settings = plan.request.memory_per_node, plan.site.lsf
+    per_node, settings = plan.request.memory_per_node, plan.settings
     if not per_node:
         return [], []
     in_scope = {"slot": divide_up(per_node, slots), "host": per_node, "job": per_node * plan.request.nodes}

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections import deque
 
 from hpcgen.errors import BadValue
-from hpcgen.model import Directive
-from hpcgen.schedulers.common import require_one_line
+from hpcgen.model import Directive, require_one_line
+from hpcgen.schedulers.lsf import DESCRIPTOR
+from hpcgen.spec.schedulers import belongs_elsewhere
 
-PREFIX = "#BSUB"
+PREFIX = DESCRIPTOR.prefix
 
 FLAGS = frozenset(
     """-ar -B -H -h -hl -I -Ip -Is -IS -ISp -ISs -IX -K -N -Ne -r -rn -ti -tty -ul -V -x -XF""".split()  # noqa: SIM905
@@ -39,21 +41,22 @@ def split_words(text: str) -> list[str]:
 
 
 def split(text: str) -> list[Directive]:
-    words = split_words(re.sub(r"^\s*#\s*BSUB\b", "", text))
+    words = deque(split_words(re.sub(r"^\s*#\s*BSUB\b", "", text)))
     directives = []
     while words:
-        option, *words = words
+        option = words.popleft()
         if not option.startswith("-") or option == "-":
             remedy = "Start with an option, and quote a value that holds a space. LSF would drop every later directive."
             raise BadValue(f"`{option}` is not an option", remedy)
         if option.startswith("--"):
-            raise BadValue(f"`{option}` is not an LSF option", "Slurm's directives belong under `slurm:`.")
+            raise BadValue(f"`{option}` is not an LSF option", belongs_elsewhere(DESCRIPTOR.name))
         if option not in FLAGS and option not in WITH_VALUE and re.match(r"-[nWM][0-9]", option):
-            option, words = option[:2], [option[2:], *words]
+            words.appendleft(option[2:])
+            option = option[:2]
         has_value = option in WITH_VALUE or (option not in FLAGS and words and not words[0].startswith("-"))
         if has_value and not words:
             raise BadValue(f"`{option}` needs a value")
-        directives.append(Directive(option, words.pop(0) if has_value else None))
+        directives.append(Directive(option, words.popleft() if has_value else None))
     return directives
 
 

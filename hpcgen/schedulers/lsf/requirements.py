@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections import deque
 
-from hpcgen.errors import BadValue
+from hpcgen.errors import BadValue, Report
+from hpcgen.model import Directive
 
 _ORDER = ("select", "order", "rusage", "span", "same", "cu", "affinity", "stripe")
 _SECTION = re.compile(r"\b([A-Za-z_]+)\s*\[([^\[\]]*)\]")
@@ -43,3 +45,28 @@ def join(found: list[tuple[str, str]]) -> str:
         merged["rusage"] = ",".join({k: v for content in reservations for k, v in usage(content).items()}.values())
     names = sorted(merged, key=lambda name: _ORDER.index(name) if name in _ORDER else len(_ORDER))
     return " ".join(f"{name}[{merged[name]}]" for name in names)
+
+
+def merge(rivals: list[Directive], report: Report) -> Directive:
+    """One -R for several. One with braces replaces those before it."""
+    found: deque[tuple[str, str]] = deque()
+    compound = None
+    for rival in rivals:
+        with report.at(rival.key):
+            if compound:
+                raise BadValue(
+                    "a requirement with braces cannot be merged with another", "Write the whole of it in one."
+                )
+            if is_compound(rival.value or ""):
+                compound = rival
+            elif not rival.value:
+                found.clear()
+            else:
+                own = sections(rival.value)
+                if len(own) > len(_SECTION.findall(rival.value)):  # a bare selection comes first
+                    found.appendleft(own.pop(0))
+                found += own
+    # Only two reservations can be at odds.
+    with report.at(next((rival.key for rival in reversed(rivals) if "rusage" in (rival.value or "")), "")):
+        return compound or rivals[-1]._replace(value=join([*found]))
+    return rivals[0]

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from pathlib import Path
 
 from hpcgen.errors import BadValue, Report
-from hpcgen.model import Code, Counts, Directive, Plan, Role
+from hpcgen.model import Code, Counts, Directive, Plan, Role, Scheduler
 from hpcgen.results import EVERYONE, GROUP, readers
-from hpcgen.schedulers.common import file_stem, note_local_filters, replace
-from hpcgen.schedulers.lsf import gpus, header, options, requirements
+from hpcgen.schedulers.common import file_stem
+from hpcgen.schedulers.lsf import LsfDescriptor, gpus, header, options, requirements
 from hpcgen.shell import quoting
 from hpcgen.spec.job import Job
-from hpcgen.spec.site import HeaderRules, Site
+from hpcgen.spec.site import Site
 
 _ROLES: dict[str, Role] = {
     "-n": "tasks",
@@ -25,60 +26,37 @@ _ROLES: dict[str, Role] = {
     "-e": "error",
     "-eo": "error",
 }
-_SAME_AS = {"-oo": "-o", "-eo": "-e", "-Ne": "-N", "-rn": "-r"}
 _LOG_OPTIONS = ("-o", "-oo", "-e", "-eo")
-_REPEATABLE = frozenset({"-f", "-data", "-ext"})
 
 
-class Lsf:
-    name = "lsf"
-    title = "LSF"
-    submit_hint = "bsub < FILE"
-    launchers = frozenset({"blaunch", "jsrun"})
+class Lsf(LsfDescriptor, Scheduler):
     hydra_bootstrap = "lsf"
     remote_shell: str | None = "blaunch"
-    starts_mps = True
-    allocates = True
-    first_index = 1
-    variables = re.compile(r"LS[BF]_\w+|LS_SUBCWD")
     node_name = '"$1"'
+
+    option_roles = _ROLES
+    same_as = {"-oo": "-o", "-eo": "-e", "-Ne": "-N", "-rn": "-r"}
+    repeatable = frozenset({"-f", "-data", "-ext"})
 
     directives = staticmethod(header.directives)
     split = staticmethod(options.split)
     spell = staticmethod(options.spell)
 
-    def adapt(self, job: Job, site: Site, report: Report) -> Job:
-        note_local_filters(job, report)
-        return job
-
-    def header_rules(self, site: Site) -> HeaderRules:
-        return site.lsf
-
     def log_pattern(self, token: str, name: str, in_array: bool) -> str:
         # Array elements share LSF's job id, while Slurm's %j tells them apart.
-        ours = {
-            "%j": "%J_%I" if in_array else "%J",
-            "%J": "%J",
-            "%A": "%J",
-            "%a": "%I",
-            "%I": "%I",
-            "%%": "%",
-            "%": "%",
-        }
+        job = "%J_%I" if in_array else "%J"
+        ours = {"%j": job, "%J": "%J", "%A": "%J", "%a": "%I", "%I": "%I", "%%": "%", "%": "%"}
         if token == "%x":
             return file_stem(name)
         if token not in ours:
             raise BadValue(f"LSF has nothing like `{token}`", "Use %j, %J, %A, %a, %I or %x.")
         return ours[token]
 
-    def canonical(self, option: str) -> str:
-        return option
-
     def roles(self, directive: Directive) -> set[Role]:
         if directive.option == "-J" and "[" in (directive.value or ""):
             return {"array"}
         if directive.option != "-R":
-            return {_ROLES[directive.option]} if directive.option in _ROLES else set()
+            return super().roles(directive)
         text = directive.value or ""
         found: dict[Role, object] = {
             "nodes": requirements.is_compound(text) or re.search(r"span\s*\[", text),
@@ -87,37 +65,27 @@ class Lsf:
         }
         return {role for role, present in found.items() if present}
 
-    def override(self, header: list[Directive], raw: Directive) -> list[Directive]:
-        if raw.option in _REPEATABLE:
-            return [*header, raw]
-        earlier = next((old.value for old in header if old.option == raw.option), None) or ""
-        if raw.option == "-R" and raw.value and not requirements.is_compound(raw.value + earlier):
-            raw = raw._replace(value=requirements.join(requirements.sections(f"{earlier} {raw.value}")))
-        elif raw.option == "-R" and requirements.is_compound(earlier):
-            raise BadValue("a requirement with braces cannot be merged with another", "Write the whole of it in one.")
-        elif raw.option == "-env" and "LSB_START_JOB_MPS" in earlier and "LSB_START_JOB_MPS" not in (raw.value or ""):
-            raw = raw._replace(value=f"{raw.value},LSB_START_JOB_MPS=Y")
-        elif raw.option == "-env" and "~CUDA" in earlier and re.match(r"all\b(?!.*CUDA_VISIBLE)", raw.value or ""):
-            raw = raw._replace(value=f"{raw.value},~CUDA_VISIBLE_DEVICES")
-        elif raw.option == "-alloc_flags":
-            raw = raw._replace(value=" ".join(dict.fromkeys(f"{earlier} {raw.value}".split())))
-        family = _SAME_AS.get(raw.option, raw.option)
-        return replace(header, raw, lambda old: _SAME_AS.get(old.option, old.option) == family)
-
-    def cluster(self, plan: Plan) -> str | None:
-        return None
+    def merge(self, rivals: list[Directive], report: Report) -> Directive:
+        raw, values = rivals[-1], [rival.value or "" for rival in rivals]
+        if raw.option == "-R":
+            return requirements.merge(rivals, report)
+        if raw.option == "-env":
+            return raw._replace(value=functools.reduce(_keep_gpu_variables, values))
+        if raw.option == "-alloc_flags":
+            return raw._replace(value=" ".join(dict.fromkeys(" ".join(values).split())))
+        return raw
 
     def names_hosts(self, site: Site) -> bool:
-        return site.lsf.mpi_hosts
+        return bool(site.settings.mpi_hosts)
 
     def binds(self, launcher: str) -> bool:
         return True
 
     def gives_whole_nodes(self, site: Site) -> bool:
-        return site.lsf.allocation == "nodes"
+        return not self.starts_on_node(site)
 
     def starts_on_node(self, site: Site) -> bool:
-        return site.lsf.allocation == "slots"
+        return bool(site.settings.allocation == "slots")
 
     def prologue(self, plan: Plan) -> Code:
         lines, parts = ["hpcgen_read_allocation"], ["lsf"]
@@ -153,6 +121,15 @@ class Lsf:
 
     def warning_signal(self, job: Job) -> str:
         return header.WARNING_SIGNAL
+
+
+def _keep_gpu_variables(earlier: str, later: str) -> str:
+    """The later value of -env, with what the GPU request has put into the earlier."""
+    if "LSB_START_JOB_MPS" in earlier and "LSB_START_JOB_MPS" not in later:
+        return f"{later},LSB_START_JOB_MPS=Y"
+    if "~CUDA" in earlier and re.match(r"all\b(?!.*CUDA_VISIBLE)", later):
+        return f"{later},~CUDA_VISIBLE_DEVICES"
+    return later
 
 
 def _prepare_logs(plan: Plan) -> Code:

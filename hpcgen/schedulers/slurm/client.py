@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from hpcgen.errors import refusal
 from hpcgen.model import Plan
-from hpcgen.schedulers.client import Record, State
+from hpcgen.schedulers.client import Client, Record, State
 from hpcgen.schedulers.commands import ask
 from hpcgen.spec.ids import JobId, on_cluster
 
@@ -49,16 +49,15 @@ _VARIABLES = {
 }
 
 
-class SlurmClient:
-    submitter = "sbatch"
+class SlurmClient(Client):
     # The second form is that of --parsable.
     accepted = re.compile(
-        r"^(?:Submitted batch job |(?=\d+(?:;\S+)?\s*\Z))(?P<number>\d+)(?:(?: on cluster |;)(?P<cluster>[\w.-]+))?.*",
+        r"^(?:Submitted batch job |(?=\d+(?:;\S+)?\s*\Z))(?P<job>\d+)(?:(?: on cluster |;)(?P<cluster>[\w.-]+))?.*",
         re.MULTILINE,
     )
     unsure = re.compile("Socket timed out|Zero Bytes were transmitted|Unexpected message received")
-    rehearsal: tuple[str, ...] = ("--test-only",)
-    copies_file = True
+    rehearsal = ("--test-only",)
+    chatter = re.compile("lacks support for cpu binding")
 
     def overridden(self, plan: Plan) -> dict[str, str]:
         header = {directive.option: directive.value for directive in plan.directives}
@@ -72,15 +71,12 @@ class SlurmClient:
     def history(self, job: JobId) -> list[Record]:
         if not shutil.which("sacct"):
             return []
-        options = ["--noheader", "--allocations", "--parsable", f"--delimiter={_SEPARATOR}", f"--jobs={job.local}"]
-        options += _choosing(job.cluster)
+        options = ["--noheader", "--allocations", "--parsable", f"--delimiter={_SEPARATOR}"]
+        options += [f"--jobs={job._replace(cluster=None)}", *_choosing(job.cluster)]
         answer = ask(["sacct", *options, f"--format={_ACCOUNT_FIELDS.replace(' ', ',')}"], hide=_FILTERS)
         if answer.status and "storage is disabled" in answer.stderr:
             return []
         return _from(job.cluster, map(_accounted, _rows(answer.checked(), _ACCOUNT_FIELDS)))
-
-    def held_back(self, record: Record) -> tuple[str, str]:
-        return "", ""
 
     def cancel(self, jobs: Sequence[JobId]) -> None:
         for cluster, ids in _by_cluster(jobs).items():
@@ -92,7 +88,7 @@ class SlurmClient:
 def _by_cluster(jobs: Sequence[JobId]) -> dict[str | None, list[str]]:
     groups: dict[str | None, list[str]] = {}
     for job in jobs:
-        groups.setdefault(job.cluster, []).append(job.local)
+        groups.setdefault(job.cluster, []).append(str(job._replace(cluster=None)))
     return groups
 
 

@@ -7,6 +7,7 @@ import re
 from hpcgen.errors import Report
 from hpcgen.model import Directive, Plan
 from hpcgen.spec.job import Job
+from hpcgen.spec.schedulers import BATCH_SYSTEMS, sections
 from hpcgen.units import format_size
 
 MAX_WARNING_SECONDS = 65535
@@ -44,8 +45,8 @@ def directives(plan: Plan, report: Report) -> list[Directive]:
     if plan.array:
         at_once = f"%{plan.array.at_once}" if plan.array.at_once else ""
         header.append(Directive("--array", plan.array.spell() + at_once))
-    awaited = {word: [str(id.number) for id in getattr(job.after, key)] for key, word in _DEPENDENCY.items()}
-    if waits := [":".join([word, *numbers]) for word, numbers in awaited.items() if numbers]:
+    awaited = {word: [id.job for id in getattr(job.after, key)] for key, word in _DEPENDENCY.items()}
+    if waits := [":".join([word, *ids]) for word, ids in awaited.items() if ids]:
         # Without the second, a job whose condition can never hold waits for ever.
         header += [Directive("--dependency", ",".join(waits)), Directive("--kill-on-invalid-dep", "yes")]
     if job.checkpoint:
@@ -90,7 +91,7 @@ def _memory(plan: Plan) -> list[Directive]:
         return []
     if not memory.megabytes:
         return [Directive("--mem", "0")]
-    if memory.per == "cpu" or (memory.per == "gpu" and plan.site.slurm.gpu_request != "step"):
+    if memory.per == "cpu" or (memory.per == "gpu" and plan.settings.gpu_request != "step"):
         return [Directive(f"--mem-per-{memory.per}", format_size(memory.megabytes).removesuffix("B"))]
     return [Directive("--mem", format_size(plan.request.memory_per_node or 0).removesuffix("B"))]
 
@@ -104,7 +105,7 @@ def _gpus(plan: Plan, report: Report) -> list[Directive]:
     if model and not re.fullmatch(r"[\w.+-]+", model, re.ASCII):
         report.error("gpu.model", f"`{model}` is not a GRES type", "`sinfo -o %G` lists the types.")
     kind = f"{model}:" if model else ""
-    spelling = plan.site.slurm.gpu_request
+    spelling = plan.settings.gpu_request
     if spelling == "step":
         return []
     if spelling == "gres":
@@ -125,6 +126,7 @@ def _note_what_slurm_lacks(plan: Plan, report: Report) -> None:
     )
     for key, given, reason in lacking:
         if given:
-            report.note(f"gpu.{key}", f"ignored: {reason}", "Move it under `lsf:` to silence this.")
+            others = sections(each for each in BATCH_SYSTEMS if f"gpu.{key}" in each.terms)
+            report.note(f"gpu.{key}", f"ignored: {reason}", f"Move it under {others} to silence this.")
     if gpu.mig:
         report.error("gpu.mig", "Slurm names MIG devices by their GRES type", "Use `gpu.model`, like `1g.10gb`.")

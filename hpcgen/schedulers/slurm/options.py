@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections import deque
 
 from hpcgen.errors import BadValue
-from hpcgen.model import Directive
-from hpcgen.schedulers.common import require_one_line
+from hpcgen.model import Directive, require_one_line
+from hpcgen.schedulers.slurm import DESCRIPTOR
+from hpcgen.spec.schedulers import belongs_elsewhere
 
-PREFIX = "#SBATCH"
+PREFIX = DESCRIPTOR.prefix
 
 SHORT = {
     "-A": "--account",
@@ -112,10 +114,10 @@ def split_words(text: str) -> list[str]:
 
 
 def split(text: str) -> list[Directive]:
-    words = split_words(re.sub(r"^\s*#SBATCH\b", "", text))
+    words = deque(split_words(re.sub(r"^\s*#SBATCH\b", "", text)))
     directives = []
     while words:
-        word = words.pop(0)
+        word = words.popleft()
         if not re.match(r"--?[^-=]", word):
             raise BadValue(f"`{word}` is not an option", "Start with an option, and quote a value that holds a space.")
         value: str | None
@@ -125,14 +127,14 @@ def split(text: str) -> list[Directive]:
         elif word[:2] in SHORT:
             option, value = SHORT[word[:2]], word[2:] or None
             if value and option in FLAGS:
-                words.insert(0, f"-{value}")
+                words.appendleft(f"-{value}")
                 value = None
         else:
-            raise BadValue(f"`{word}` is not a Slurm option", "LSF's directives belong under `lsf:`.")
+            raise BadValue(f"`{word}` is not a Slurm option", belongs_elsewhere(DESCRIPTOR.name))
         if value is None and (option in WITH_VALUE or (option not in KNOWN and words and words[0][:1] != "-")):
             if not words:
                 raise BadValue(f"`{word}` needs a value")
-            value = words.pop(0)
+            value = words.popleft()
         directives.append(Directive(option, value))
     return directives
 

@@ -6,13 +6,12 @@ import os
 import re
 
 from hpcgen.errors import Report
-from hpcgen.model import Code, Counts, Directive, Plan, Role
-from hpcgen.schedulers.common import ENTER, file_stem, note_local_filters, replace
-from hpcgen.schedulers.slurm import header, options
+from hpcgen.model import Code, Counts, Directive, Plan, Role, Scheduler
+from hpcgen.schedulers.common import ENTER, file_stem
+from hpcgen.schedulers.slurm import SlurmDescriptor, header, options
 from hpcgen.schedulers.slurm.steps import forget_outer_job, srun
 from hpcgen.shell import quoting
-from hpcgen.spec.job import Job
-from hpcgen.spec.site import HeaderRules, Site
+from hpcgen.spec.site import Site
 
 _ROLES: dict[str, Role] = {
     "--nodes": "nodes",
@@ -25,8 +24,7 @@ _ROLES: dict[str, Role] = {
     "--gpus-per-node": "gpus",
     "--gpus-per-socket": "gpus",
     "--gpus-per-task": "gpus",
-    # With this, a task no longer sees the host's list.
-    "--gpu-bind": "gpus",
+    # With this, as with --gpu-bind, a task no longer sees the host's list.
     "--tres-bind": "gpus",
     "--array": "array",
     "--chdir": "workdir",
@@ -44,31 +42,19 @@ _SAME_AS = {
 _GPU_GRES = re.compile(r"(?:^|,)(?:gres[:/])?gpu(?:$|[:,=])")
 
 
-class Slurm:
-    name = "slurm"
-    title = "Slurm"
-    submit_hint = "sbatch FILE"
-    launchers = frozenset({"srun"})
+class Slurm(SlurmDescriptor, Scheduler):
     hydra_bootstrap = "slurm"
     remote_shell: str | None = None
-    starts_mps = False
-    allocates = True
-    first_index = 0
-    variables = re.compile(r"SLURMD?_\w+")
     node_name = '"${SLURMD_NODENAME:-$1}"'
+
+    option_roles = _ROLES
+    same_as = _SAME_AS
 
     directives = staticmethod(header.directives)
     split = staticmethod(options.split)
     spell = staticmethod(options.spell)
     canonical = staticmethod(options.canonical)
     warning_signal = staticmethod(header.warning_signal)
-
-    def adapt(self, job: Job, site: Site, report: Report) -> Job:
-        note_local_filters(job, report)
-        return job
-
-    def header_rules(self, site: Site) -> HeaderRules:
-        return site.slurm
 
     def log_pattern(self, token: str, name: str, in_array: bool) -> str:
         if token == "%x" and re.search(r"[/%\\]", name):
@@ -80,25 +66,24 @@ class Slurm:
     def roles(self, directive: Directive) -> set[Role]:
         if directive.option in ("--gres", "--tres-per-task") and _GPU_GRES.search(directive.value or ""):
             return {"gpus"}
-        if directive[:2] == ("--gpu-bind", "none"):
-            return set()
+        if directive.option == "--gpu-bind":
+            return set() if directive.value == "none" else {"gpus", "binding"}
         if directive.option == "--tres-per-task" and "cpu" in (directive.value or ""):
             return {"cpus"}
-        return {_ROLES[directive.option]} if directive.option in _ROLES else set()
+        return super().roles(directive)
 
-    def override(self, header: list[Directive], raw: Directive) -> list[Directive]:
-        if raw.option == "--gres" and not self.roles(raw):
-            # Asking for scratch space must not cost the job its GPUs.
-            gpus = [old.value or "" for old in header if old.option == "--gres" and self.roles(old)]
-            raw = raw._replace(value=",".join([*gpus, raw.value or ""]))
-        family = _SAME_AS.get(raw.option, raw.option)
+    def override(self, header: list[Directive], raws: list[Directive], report: Report) -> list[Directive]:
+        # A total takes the place of the one task that the header asks for by default.
+        if total := next((raw for raw in raws if raw.option in ("--ntasks", "--ntasks-per-gpu")), None):
+            header = [total if old == Directive("--ntasks-per-node", "1") else old for old in header]
+        return super().override(header, raws, report)
 
-        def replaces(old: Directive) -> bool:
-            if old.option == "--ntasks-per-node" and raw.option in ("--ntasks", "--ntasks-per-gpu"):
-                return old.value == "1" and "directives" not in old.key
-            return _SAME_AS.get(old.option, old.option) == family
-
-        return replace(header, raw, replaces)
+    def merge(self, rivals: list[Directive], report: Report) -> Directive:
+        if rivals[-1].option != "--gres":
+            return rivals[-1]
+        # Asking for scratch space must not cost the job its GPUs.
+        start = max((position for position, rival in enumerate(rivals) if self.roles(rival)), default=-1)
+        return rivals[-1]._replace(value=",".join(rival.value or "" for rival in rivals[start:]))
 
     def cluster(self, plan: Plan) -> str | None:
         stated = next((found.value for found in plan.directives if found.option in ("--clusters", "--cluster")), None)
@@ -111,10 +96,7 @@ class Slurm:
         return launcher in ("srun", "torch", "none")
 
     def gives_whole_nodes(self, site: Site) -> bool:
-        return site.slurm.gpu_request == "step"
-
-    def starts_on_node(self, site: Site) -> bool:
-        return True
+        return bool(site.settings.gpu_request == "step")
 
     def prologue(self, plan: Plan) -> Code:
         lines = ["hpcgen_read_allocation"]
