@@ -7,10 +7,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from hpcgen.errors import BadValue, did_you_mean
-from hpcgen.schedulers.lsf import gpus, requirements, values
+from hpcgen.schedulers.lsf import LsfSettings, gpus, requirements, values
 from hpcgen.schedulers.reading import Reading, ResourceSets, Stated, Use, count
 from hpcgen.spec.fields import Memory
-from hpcgen.spec.site import LsfSettings
 from hpcgen.units import divide_up, format_size
 
 _SECTIONS = ("select", "order", "rusage", "span", "same", "cu", "affinity", "stripe")

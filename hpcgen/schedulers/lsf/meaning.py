@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
-from hpcgen.schedulers.lsf import values
+from hpcgen.schedulers.lsf import LsfSettings, values
 from hpcgen.schedulers.lsf.layout import read_layout
 from hpcgen.schedulers.reading import EarlySignal, Header, Reading, Use, signal_name
-from hpcgen.spec.site import LsfSettings, Site
+from hpcgen.spec.site import Site
 from hpcgen.units import format_duration
 
 
