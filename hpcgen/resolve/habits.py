@@ -7,19 +7,19 @@ import unicodedata
 
 from hpcgen.errors import Report
 from hpcgen.model import Plan
-from hpcgen.resolve.shell_text import other_shell, skeleton
+from hpcgen.resolve.shell_text import other_shell
 from hpcgen.shell import quoting
+from hpcgen.shell.scanner import Body, scan
 
-_WORTH_A_LOOK = re.compile(r"[\n&{]|VISIBLE_DEVICES=|\+a|allexport")
-_PASTED = "[\u00a0\u2018\u201c]| [\u2013\u2014](?=\\w)"
+_PASTED = "[\u00a0\u2018\u201c]|^[\u2013\u2014](?=\\w)"
 
 
 def check_habits(plan: Plan, keys: dict[str, str], report: Report) -> None:
     """`keys` holds the text of each shell key that the job has."""
     job = plan.job
     for key, code in keys.items():
-        if (_WORTH_A_LOOK.search(code) or not code.isascii()) and not other_shell(job):
-            _check_shell(plan, key, code, report)
+        if not other_shell(job):
+            _check_shell(plan, key, scan(code), report)
     if isinstance(job.command, tuple):
         _check_argument_list(plan, job.command, report)
     elif job.command and (program := job.command.split()[0]).endswith(".py") and "/" not in program:
@@ -30,33 +30,36 @@ def check_habits(plan: Plan, keys: dict[str, str], report: Report) -> None:
     _check_options("container.args", job.container.args, report)
 
 
-def _check_shell(plan: Plan, key: str, code: str, report: Report) -> None:
-    job, bare = plan.job, skeleton(code)
-    if pasted := re.search(_PASTED, bare):
+def _check_shell(plan: Plan, key: str, body: Body, report: Report) -> None:
+    job, code = plan.job, body.text
+    words = [word for command in (*body.commands, *body.listed) for word in command.words]
+    if not code.isascii() and (pasted := next(filter(None, (re.search(_PASTED, word.bare) for word in words)), None)):
         remedy = "Text from a web page often has these. Type a plain space, quote or hyphen."
-        report.note(key, f"to the shell, the {unicodedata.name(pasted[0][-1]).lower()} is an ordinary letter", remedy)
-    # Inside brackets or a quote that spans lines, a line may well start with a dash.
-    if not re.search("""[()'"]|\\[\\[""", bare) and (option := re.search(r"\n[ \t]*(--?\w\S*)", bare)):
+        report.note(key, f"to the shell, the {unicodedata.name(pasted[0]).lower()} is an ordinary letter", remedy)
+    dashes = {found.end() for found in re.finditer(r"\n[ \t]*(?=--?\w)", code)}
+    if options := [one.program for one in body.commands if one.start in dashes and body.runs(one.start)]:
         say = report.error if job.strict else report.note
         remedy = "End the line above it with a backslash, under `|`. Under `>`, indent all lines alike."
-        say(key, f"`{option[1]}` starts a line, so it is run as a command of its own", remedy)
-    if key in ("command", "script") and bare.rstrip().endswith("&"):
+        say(key, f"`{options[0]}` starts a line, so it is run as a command of its own", remedy)
+    if key in ("command", "script") and len(body.code.rstrip()) in body.backgrounds:
         report.note(key, "the job ends at once, and takes the program in the background with it", "Remove the `&`.")
-    if key in ("init", "setup") and re.search(r"\bset +\+(?:a|o +allexport)\b.*?(?<!export )\b\w+=", bare, re.DOTALL):
+    if key in ("init", "setup") and _assigns_unexported(body):
         report.note(key, "after `set +a`, variables no longer reach the program", "Remove it: `set -a` is on already.")
-    if (
-        plan.request.gpus_per_node
-        and f"{plan.gpu_variable}=" in bare
-        and re.search(rf"""{plan.gpu_variable}=["']?\d""", code)
-    ):
+    settings = (word.text for word in words if "=" in word.text and f"{plan.gpu_variable}=" in word.bare)
+    if plan.request.gpus_per_node and any(re.search(rf"""{plan.gpu_variable}=["']?\d""", text) for text in settings):
         say = report.error if key in ("init", "setup") and plan.scheduler.allocates else report.note
         say(key, "fixed GPU numbers may be another job's GPUs", "Remove them: the script sets the variable.")
     if dead := re.match(r"(?:[ \t]*(?:#.*)?\n)*?#(SBATCH|BSUB) +-", code):
         report.note(key, f"#{dead[1]} lines are only comments here", "`hpcgen import` turns a script's into keys.")
     if re.match(r"#!(?!.*bash)", code):
         report.note(key, "the #! line is only a comment here", "Name the interpreter with `shell`.")
-    if job.sweep:
-        _check_placeholders(plan, key, code, report)
+    _check_placeholders(plan, key, body.code, report)
+
+
+def _assigns_unexported(body: Body) -> bool:
+    sets = ((one.start, " ".join(word.text for word in one.words)) for one in body.calls("set"))
+    off = next((start for start, line in sets if re.match(r"set \+(?:a|o allexport)\b", line)), None)
+    return off is not None and any(one.start > off for one in body.calls("", "declare", "typeset", "readonly"))
 
 
 def _check_placeholders(plan: Plan, key: str, text: str, report: Report) -> None:

@@ -8,29 +8,11 @@ from hpcgen.errors import Diagnostic, Origin, Report
 from hpcgen.model import Plan
 from hpcgen.resolve.habits import check_habits
 from hpcgen.resolve.launch_checks import check_launches
-from hpcgen.resolve.shell_text import bash_complaint, other_shell
+from hpcgen.resolve.shell_text import PORTABLE_VARIABLES, bash_complaint, other_shell
 from hpcgen.shell import quoting
+from hpcgen.shell.scanner import scan
 
-# Each scheduler's variables, and what to use in their place.
 _SCHEDULER_VARIABLE = re.compile(r"\$\{?(SLURMD?_\w+|LS[BF]_\w+|LS_SUBCWD)")
-PORTABLE_VARIABLES = {
-    "SLURM_JOB_ID": "HPCGEN_JOB_ID",
-    "SLURM_JOBID": "HPCGEN_JOB_ID",
-    "SLURM_ARRAY_JOB_ID": "HPCGEN_JOB_ID",
-    "LSB_JOBID": "HPCGEN_JOB_ID",
-    "SLURM_JOB_NAME": "HPCGEN_JOB_NAME",
-    "LSB_JOBNAME": "HPCGEN_JOB_NAME",
-    "SLURM_SUBMIT_DIR": "HPCGEN_SUBMIT_DIR",
-    "LS_SUBCWD": "HPCGEN_SUBMIT_DIR",
-    "SLURM_ARRAY_TASK_ID": "HPCGEN_INDEX",
-    "LSB_JOBINDEX": "HPCGEN_INDEX",
-    "SLURM_NNODES": "HPCGEN_NODES",
-    "SLURM_JOB_NUM_NODES": "HPCGEN_NODES",
-    "SLURM_CPUS_PER_TASK": "HPCGEN_CPUS_PER_TASK",
-    "SLURM_PROCID": "HPCGEN_RANK",
-    "SLURM_LOCALID": "HPCGEN_LOCAL_RANK",
-    "SLURM_RESTART_COUNT": "HPCGEN_RESTART",
-}
 
 
 def check_shell(plan: Plan, report: Report, force: bool) -> None:
@@ -45,16 +27,13 @@ def check_shell(plan: Plan, report: Report, force: bool) -> None:
         site_report = Report(plan.profile.files[0], plan.profile.document.origins)
         _check_syntax("setup", plan.site.setup, site_report, lenient=False)
         report.extend(site_report.diagnostics)
-    texts = keys | {f"env.{name}": value for name, value in job.env.items() if value and "$" in value}
+    # Quoted text counts, since a rank's shell may expand it.
+    texts = {key: scan(code).code for key, code in keys.items() if "$" in code or "getopts" in code}
+    uses_arguments = any(re.search(r"\$\{?[@*1-9]|getopts", code) for code in texts.values())
+    texts |= {f"env.{name}": value for name, value in job.env.items() if value and "$" in value}
     for key, code in texts.items():
-        if "$" in code or "`" in code:
-            _check_variables(plan, key, code, report)
-    if (
-        plan.arguments
-        and not other_shell(job)
-        and not isinstance(job.command, tuple)
-        and not re.search(r"\$\{?[@*1-9]|getopts", "".join(keys.values()))
-    ):
+        _check_variables(plan, key, code, report)
+    if plan.arguments and not (uses_arguments or other_shell(job) or isinstance(job.command, tuple)):
         report.note("script" if job.script else "command", "nothing uses the arguments after `--`", 'Add "$@".')
     check_launches(plan, keys, guesses)
     check_habits(plan, keys, guesses)
@@ -75,12 +54,7 @@ def _check_variables(plan: Plan, key: str, code: str, report: Report) -> None:
             report.note(key, f"${name} is not set on {plan.scheduler.title}", remedy)
     if key.startswith("env.") and (inert := quoting.inert_expansion(code)):
         report.note(key, f"`{inert}` stays text here", "To have the shell work it out, assign the variable in `setup`.")
-    if (
-        "HPCGEN_INDEX" in code
-        and not plan.array
-        and not plan.job.directives
-        and re.search(r"\$\{?HPCGEN_INDEX\b(?!:?-)", code)
-    ):
+    if not (plan.array or plan.job.directives) and re.search(r"\$\{?HPCGEN_INDEX\b(?!:?-)", code):
         report.note(key, "$HPCGEN_INDEX is set only in an array or a sweep")
 
 

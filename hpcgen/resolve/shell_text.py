@@ -6,63 +6,44 @@ import functools
 import os
 import re
 import subprocess
-from collections.abc import Iterator
 
+from hpcgen.shell.commands import Command
+from hpcgen.shell.scanner import scan
 from hpcgen.spec.job import Job
 
-BEFORE_COMMAND = r"(?:^|[;&|({`!)]|\b(?:then|do|else|elif|if|while|until|time)(?=\s))[ \t]*(?:\w+=\S*[ \t]+)*"
-LAUNCH = rf"(?m){BEFORE_COMMAND}launch(?=[ \t])(?![ \t]*\()(?P<rest>[^\n]*)"
-
-_SUBSTITUTION = r"\$\(\([^()]*\)\)|\$\((?![^()]*(?<![\w./-])launch\b)[^()]*\)"
-_QUOTED_OR_COMMENT = rf"""\\\n|\\.|'[^']*'|"(?:[^"\\\n$]|\\.|\$(?!\()|{_SUBSTITUTION})*"|(?<!\S)#[^\n]*"""
-_HERE_DOCUMENT = r"""(?<!<)<<-?[ \t]*['"\\]?([^\s'";|&<>)]+)"""
-# Words, plain variables and simple quotes: nothing that bash could find unbalanced.
-_SIMPLE_PIECE = r"""[\w@%+=:,./~*?-]|\$\w|\$@|\$\{\w+\}|'[^']*'|"(?:[^"\\$`]|\$[\w@]|\$\{\w+\})*" """.strip()
-_SIMPLE = re.compile(rf"(?:{_SIMPLE_PIECE}|\s)*")
-_KEYWORD = re.compile(
-    r"(?m)^[ \t]*(?:if|then|else|elif|fi|for|while|until|do|done|case|esac|in|select|function|coproc)\b"
-)
-
-
-@functools.lru_cache(maxsize=16)
-def skeleton(code: str, *, keep_variables: bool = False) -> str:
-    """The code with here-documents, quoted text, comments and line continuations taken out."""
-
-    def blank(found: re.Match[str]) -> str:
-        if found[0][0] == "#" or found[0] == "\\\n":
-            return " "
-        live = keep_variables and found[0][0] == '"'
-        return "_" + "".join(f"{name}/" for name in _variables(found[0])) if live else "_"
-
-    if "<<" in code:
-        code = "\n".join(_outside_here_documents(code.split("\n")))
-    bare = re.sub(_QUOTED_OR_COMMENT, blank, code)
-    # What a substitution prints is a word, and no place for a command to start.
-    return re.sub(_SUBSTITUTION, lambda found: "_" + "".join(f"{name}/" for name in _variables(found[0])), bare)
+# Each scheduler's variables, and what to use in their place.
+PORTABLE_VARIABLES = {
+    "SLURM_JOB_ID": "HPCGEN_JOB_ID",
+    "SLURM_JOBID": "HPCGEN_JOB_ID",
+    "SLURM_ARRAY_JOB_ID": "HPCGEN_JOB_ID",
+    "LSB_JOBID": "HPCGEN_JOB_ID",
+    "SLURM_JOB_NAME": "HPCGEN_JOB_NAME",
+    "LSB_JOBNAME": "HPCGEN_JOB_NAME",
+    "SLURM_SUBMIT_DIR": "HPCGEN_SUBMIT_DIR",
+    "LS_SUBCWD": "HPCGEN_SUBMIT_DIR",
+    "SLURM_ARRAY_TASK_ID": "HPCGEN_INDEX",
+    "LSB_JOBINDEX": "HPCGEN_INDEX",
+    "SLURM_NNODES": "HPCGEN_NODES",
+    "SLURM_JOB_NUM_NODES": "HPCGEN_NODES",
+    "SLURM_CPUS_PER_TASK": "HPCGEN_CPUS_PER_TASK",
+    "SLURM_PROCID": "HPCGEN_RANK",
+    "SLURM_LOCALID": "HPCGEN_LOCAL_RANK",
+    "SLURM_RESTART_COUNT": "HPCGEN_RESTART",
+}
+JOB_ID = "|".join(name for name, twin in PORTABLE_VARIABLES.items() if twin == "HPCGEN_JOB_ID")
 
 
-def _variables(text: str) -> list[str]:
-    return re.findall(r"(?<!\\)\$\{?\w+", text)
-
-
-def _outside_here_documents(lines: list[str]) -> Iterator[str]:
-    last_seen = {line.lstrip("\t"): number for number, line in enumerate(lines)}
-    ends: list[str] = []
-    for number, line in enumerate(lines):
-        if not ends:
-            yield line
-            ends = [end for end in re.findall(_HERE_DOCUMENT, line) if last_seen.get(end, 0) > number]
-        elif line.lstrip("\t") == ends[0]:
-            del ends[0]
+def launch_calls(script: str) -> list[Command]:
+    if "launch" not in script or "launch" in scan(script).functions:
+        return []
+    return [call for call in scan(script).calls("launch") if call.arguments[1:]]
 
 
 def calls_launch(script: str, *, maybe: bool = False) -> bool:
     """`maybe` also counts the word elsewhere, as in `retry launch ./a`."""
-    if "launch" not in script or re.search(r"(?m)^[ \t]*(function\s+launch\b|launch\s*\(\))", script):
-        return False
-    if maybe and re.search(r"(?<![\w./-])(?<!accelerate )launch(?![\w./-])", re.sub(r"(?<!\S)#.*", "", script)):
-        return True
-    return bool(re.search(LAUNCH, skeleton(script)))
+    if maybe and "launch" in script and "launch" not in scan(script).functions:
+        return bool(re.search(r"(?<![\w./-])(?<!accelerate )launch(?![\w./-])", scan(script).code))
+    return bool(launch_calls(script))
 
 
 def other_shell(job: Job) -> list[str]:
@@ -77,7 +58,8 @@ def other_shell(job: Job) -> list[str]:
 @functools.lru_cache(maxsize=64)
 def bash_complaint(code: str) -> tuple[int, str] | None:
     """What `bash -n`, which runs nothing, says of the code. Only bash on Linux is asked, since the job's is too."""
-    if len(code) < 2000 and _SIMPLE.fullmatch(code) and not _KEYWORD.search(code):
+    # bash also wants the end of a `[` after a name or a `$`, which the scanner does not look for.
+    if len(code) < 2000 and "[" not in code and scan(code).is_plain:
         return None
     if os.uname().sysname != "Linux" or not os.path.exists("/bin/bash"):
         return None

@@ -7,6 +7,7 @@ import shlex
 
 from hpcgen.errors import Report
 from hpcgen.model import Plan
+from hpcgen.shell.scanner import scan
 
 _HIDES_THE_PATCH = re.compile(
     r"""\bPYTHONPATH=(?![^\s;&|]*\$\{?PYTHONPATH\b)[^\s;&|]*
@@ -24,11 +25,12 @@ def check_torch_patch(plan: Plan, report: Report) -> None:
     if not plan.launches:
         message = "this serves what `launch` starts, but the script never calls it"
         report.error("timeouts.patch_torch", message, "Write `launch python ...`.")
-    if job.script:
-        # What comes before `launch` runs before the patch is added.
-        key, code = "script", "\n".join(re.findall(r"\blaunch[ \t](.*)", job.script.replace("\\\n", " ")))
-    else:
-        key, code = "command", job.command if isinstance(job.command, str) else shlex.join(job.command or ())
-    if found := _HIDES_THE_PATCH.search(code):
+    code = job.script or (job.command if isinstance(job.command, str) else shlex.join(job.command or ()))
+    # The search goes into quotes, which may hold a rank's shell.
+    lines = [" ".join(word.text for word in command.words) for command in scan(code).commands]
+    if job.script:  # what comes before `launch` runs before the patch is added
+        lines = [line.partition("launch ")[2] for line in lines]
+    if found := _HIDES_THE_PATCH.search("\n".join(lines)):
         remedy = "The patch is a sitecustomize on PYTHONPATH. Set that in `env`, and start Python without -I, -E or -S."
-        report.note(key, f"`{found[0]}` hides `timeouts.patch_torch` from Python", remedy)
+        message = f"`{found[0]}` hides `timeouts.patch_torch` from Python"
+        report.note("script" if job.script else "command", message, remedy)

@@ -6,8 +6,8 @@ import bisect
 import re
 from typing import Any
 
-from hpcgen.scripts.body import Command, Word, literal
 from hpcgen.scripts.source import Script
+from hpcgen.shell.commands import Command, Word, literal
 
 _PLAIN_VALUE = re.compile(r"(?:[\w@%+=:,./^-]|\$[A-Za-z_]|\$\{[A-Za-z_]\w*\})*", re.ASCII)
 
@@ -53,7 +53,7 @@ class Draft:
         """The end of the command's line, if that line holds nothing else and is the next that does anything."""
         code, last = self.script.body.code, command.words[-1].end
         end = code.find("\n", last) + 1 or len(code)
-        is_next = command.stands_alone and not (code[self.start : command.words[0].start] + code[last:end]).strip()
+        is_next = command.stands_alone and not (code[self.start : command.start] + code[last:end]).strip()
         return end if is_next else None
 
 

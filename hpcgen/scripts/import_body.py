@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from hpcgen.resolve.shell_checks import PORTABLE_VARIABLES
-from hpcgen.resolve.shell_text import calls_launch
+from hpcgen.resolve.shell_text import PORTABLE_VARIABLES, calls_launch
 from hpcgen.schedulers.reading import Reading
 from hpcgen.scripts.draft import Draft
 from hpcgen.scripts.import_launch import take_launch

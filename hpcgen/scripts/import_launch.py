@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 
-from hpcgen.resolve.shell_checks import PORTABLE_VARIABLES
+from hpcgen.resolve.shell_text import PORTABLE_VARIABLES
 from hpcgen.schedulers.reading import Reading
-from hpcgen.scripts.body import Word
 from hpcgen.scripts.draft import Draft, as_value
 from hpcgen.scripts.launches import NAMES_A_LAUNCHER, RANK_VARIABLE, STARTS_WORKERS, Launch
 from hpcgen.scripts.source import Script
+from hpcgen.shell.commands import Word
 from hpcgen.spec.site import Site
 
 _MPI_OF_MODULE = {"openmpi": r"open-?mpi|\bompi", "intelmpi": r"intel-?mpi|\bimpi|oneapi-mpi", "mpich": r"\bmpich"}
@@ -66,7 +66,10 @@ def _is_plain(script: Script, launch: Launch) -> bool:
     # A redirection among the options would go with them.
     if re.search("[<>]", script.text[launch.word.start : launch.program[0].start]):
         return False
-    if any("<" in text for text in command.redirections) or any(word.text == ":" for word in launch.program):
+    if any("<" in operator for operator, _ in command.redirections):
+        return False
+    # Only the script's own shell can open a process substitution.
+    if any(re.search(r"^:$|[<>]\(", word.bare) for word in launch.program):
         return False
     is_warned = script.header.get("--signal", "-wa")
     return not is_warned and not any(map(script.mentions, (_MANAGES_RANKS, STARTS_WORKERS, RANK_VARIABLE)))
@@ -112,5 +115,6 @@ def _is_all_that_is_left(draft: Draft, launch: Launch) -> bool:
 
 def _is_same_in_ranks(word: Word) -> bool:
     """A `command` is expanded in each rank, and the script's line was expanded once."""
-    inherited = (name in PORTABLE_VARIABLES or not re.match("SLURM|LS|HOST|RANDOM", name) for name in word.variables)
+    names = (found.name for found in word.variables)
+    inherited = (name in PORTABLE_VARIABLES or not re.match("SLURM|LS|HOST|RANDOM", name) for name in names)
     return not re.search(r"[$`*?\[{]", word.text) or (bool(as_value(word.text)) and all(inherited))

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from hpcgen.schedulers.reading import ResourceSets
-from hpcgen.scripts.body import Body, Command, Word, literal
+from hpcgen.shell.commands import HEADS, Command, Word, literal
+from hpcgen.shell.scanner import Body
 
 _OF_TASKS = r"srun|mpirun|mpiexec|orterun|jsrun|lrun|blaunch|aprun|ibrun|mpprun|horovodrun|charmrun"
 NAMES_A_LAUNCHER = re.compile(rf"(?<![A-Za-z-])(?:{_OF_TASKS})(?![a-z])|\$\{{?(?:MPI_?)?(?:RUN|EXEC|LAUNCH)", re.I)
@@ -17,7 +18,7 @@ LOCAL_RANKS = r"SLURM_LOCALID|(?:OMPI|MV2)_COMM_WORLD_LOCAL_RANK|MPI_LOCALRANKID
 RANK_VARIABLE = re.compile(
     rf"{LOCAL_RANKS}|SLURM_PROCID|SLURM_NODEID|(?:OMPI|MV2)_COMM_WORLD_RANK|PMIX?_RANK|JSM_NAMESPACE_RANK|LSF_PM_TASKID"
 )
-_ONLY_TALK = frozenset({"echo", "printf", "which", "type", "command", "module", "ml", "ls", "ldd", "man", "alias"})
+_ONLY_TALK = HEADS | {"echo", "printf", "which", "type", "command", "module", "ml", "ls", "ldd", "man", "alias"}
 
 _TOTAL = {"srun": ("-n", "--ntasks"), "jsrun": ("-p", "--np")}
 _IN_EACH_SET = ((("-a", "--tasks_per_rs"), "1"), (("-c", "--cpu_per_rs"), "1"), (("-g", "--gpu_per_rs"), "0"))
@@ -66,8 +67,8 @@ class Launch(NamedTuple):
         return any(_MAPS.match(f"{name} {value}") for name, value in self.options)
 
 
-def find_launches(body: Body) -> Iterator[Launch]:
-    for command in body.commands:
+def find_launches(commands: Iterable[Command]) -> Iterator[Launch]:
+    for command in commands:
         words = command.arguments
         if not words or words[0].text in _ONLY_TALK:
             continue

@@ -6,13 +6,13 @@ import os
 import re
 
 from hpcgen.errors import Diagnostic, HpcgenError, in_order
-from hpcgen.resolve.shell_checks import PORTABLE_VARIABLES
+from hpcgen.resolve.shell_text import PORTABLE_VARIABLES
 from hpcgen.schedulers import scheduler_named
 from hpcgen.schedulers.reading import PLACEHOLDER, VARIABLE, Reading, signal_name
-from hpcgen.scripts.body import literal
 from hpcgen.scripts.lint_ranks import check_ranks
 from hpcgen.scripts.lint_site import check_site
 from hpcgen.scripts.source import SCHEDULER_VARIABLE, Script
+from hpcgen.shell.commands import literal
 from hpcgen.spec.profiles import Profile
 
 HETEROGENEOUS = "this is a heterogeneous job, whose parts ask for different resources"

@@ -8,9 +8,8 @@ from hpcgen.errors import counted
 from hpcgen.schedulers.reading import Reading
 from hpcgen.scripts.launches import LOCAL_RANKS, RANK_VARIABLE, STARTS_WORKERS, Launch
 from hpcgen.scripts.source import Script
+from hpcgen.shell.commands import Word
 from hpcgen.units import divide_up
-
-MAX_ARRAY_LENGTH = 4096
 
 _GPU_LIST = r"(?:CUDA|ROCR|HIP)_VISIBLE_DEVICES"
 _FOR_CONTAINER = r"(?:SINGULARITY|APPTAINER)ENV_"
@@ -102,32 +101,22 @@ def _check_early_ranks(script: Script, reading: Reading) -> None:
     carriers: dict[str, tuple[str, int]] = {}
     exported: set[str] = set()
 
-    def source(variables: tuple[str, ...], offset: int) -> tuple[str, int] | None:
-        direct = next(((name, offset) for name in variables if RANK_VARIABLE.fullmatch(name)), None)
-        return direct or next((carriers[name] for name in variables if name in carriers), None)
+    def source(word: Word) -> tuple[str, int] | None:
+        direct = next((found[:2] for found in word.variables if RANK_VARIABLE.fullmatch(found.name)), None)
+        return direct or next((carriers[found.name] for found in word.variables if found.name in carriers), None)
 
-    array, array_end = "", 0
-    for command in (command for command in body.commands if not command.in_function):
-        # The body reads `NAME=(...)` as an empty assignment, and its items as commands.
-        if command.words[0].start < array_end:
-            for word in command.words:
-                if origin := source(word.variables, word.start):
-                    carriers[array] = origin
-        elif command.after == "(" and (last := command.words[-1]).text.endswith("="):
-            array, array_end = last.text.rstrip("+="), body.code.find(")", last.end, last.end + MAX_ARRAY_LENGTH)
-            if last.text.endswith("+="):
-                continue
+    for command in (command for command in script.commands if not command.in_function):
         if id(command) in launching:
-            early = [source(word.variables, word.start) for word in command.words]
+            early = map(source, command.words)
             for name, offset in filter(None, [*early, *(carriers.get(name) for name in sorted(exported))]):
                 report(name, offset)
             exported.clear()
         for name, value in command.assignments():
-            if origin := source(value.variables, value.start):
+            if origin := source(value):
                 carriers[name] = origin
                 if command.program in ("export", "setenv") and re.search("RANK|VISIBLE_DEVICES", name):
                     exported.add(name)
-            else:
+            elif not body.text.endswith("+=", 0, value.start):
                 carriers.pop(name, None)
     for found in body.references if script.launches else ():
         if found.in_here_document and RANK_VARIABLE.fullmatch(found.name):

@@ -13,8 +13,8 @@ from hpcgen.schedulers.lsf import reader as lsf_reader
 from hpcgen.schedulers.reading import Findings, Header, Reading, Use, nearest_option
 from hpcgen.schedulers.slurm import meaning as slurm_meaning
 from hpcgen.schedulers.slurm import reader as slurm_reader
-from hpcgen.scripts.body import Body
 from hpcgen.scripts.launches import NAMES_A_LAUNCHER, STARTS_WORKERS, Constants, find_launches, resource_sets
+from hpcgen.shell.scanner import Body
 from hpcgen.spec.site import Site
 
 SCHEDULER_VARIABLE = re.compile(r"\b(?:SLURMD?_|LS[BF]_)\w+|\bLS_SUBCWD\b", re.ASCII)
@@ -55,7 +55,9 @@ class Script:
         self.body = Body(own_lines if self.runtime else self.text)
         self.dialect = self._choose_dialect(scheduler)
         self.header = self.dialect.read(self.lines, self.body.quoted, self.findings)
-        self.launches = list(find_launches(self.body))
+        # An array may hold a launch line for later.
+        self.commands = sorted([*self.body.commands, *self.body.listed], key=lambda command: command.start)
+        self.launches = list(find_launches(self.commands))
         self.constants = Constants(self.body)
         self.use = self._use()
         self._searched: dict[re.Pattern[str], bool] = {}
@@ -134,7 +136,7 @@ class Script:
                 self.findings.error("misspelt-directive", number, message, f"Write `{prefix}`.", mild=marks == "#!")
 
     def _is_in_body(self, number: int) -> bool:
-        return any(number > self.body.line_at(command.words[0].start) for command in self.body.commands[:1])
+        return any(number > self.body.line_at(command.start) for command in self.body.commands[:1])
 
     def _use(self) -> Use:
         if self.runtime:

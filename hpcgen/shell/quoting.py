@@ -6,6 +6,8 @@ import os
 import re
 from collections.abc import Container, Iterable
 
+from hpcgen.shell.scanner import scan
+
 INDENT = "    "
 WIDTH = 110
 
@@ -22,8 +24,6 @@ _REFERENCE = re.compile(
     re.ASCII,
 )
 _ESCAPES = {"\\": "\\\\", "'": "\\'", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
-# A line after which no quote is open, so that indenting the next one changes nothing.
-_CLOSED_LINE = re.compile(r"""(?:[^'"\\#]|\\.|'[^'\\]*'|"(?:[^"\\]|\\.)*"|(?<=\S)#)*(?:(?<!\S)#.*|(?<=\s)\\)?""")
 
 
 def quote(text: str) -> str:
@@ -125,7 +125,8 @@ def embed(code: str) -> str:
     first, *rest = code.split("\n")
     if code.endswith("\\"):  # it would swallow the line that follows
         rest.append("")
-    if rest and ("<<" in code.replace("<<<", "") or not all(map(_CLOSED_LINE.fullmatch, (first, *rest)))):
+    # A wrong guess would change the user's text, so whatever could be a here-document or a split word counts.
+    if rest and (re.search(r"<<|\S\\$", code.replace("<<<", ""), re.MULTILINE) or scan(code).quoted):
         return "\n".join(["# Not indented, because text in it spans lines.", first, *rest])
     return "\n".join([first, *(INDENT + line if line else line for line in rest)])
 
@@ -149,11 +150,6 @@ def bash_command(*, strict: bool) -> str:
 def comment(text: str) -> str:
     """Text for the middle of a comment. It must never be a comment's first word, which could be BSUB."""
     return _UNPRINTABLE.sub("?", text).replace("\n", " ").rstrip("\\")
-
-
-def comment_spans(code: str) -> list[range]:
-    pieces = re.finditer(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*"|((?<![^\s;&|(])#[^\n]*)""", code, re.DOTALL)
-    return [range(*found.span()) for found in pieces if found[1]]
 
 
 def statement(words: Iterable[str]) -> str:
