@@ -8,8 +8,9 @@ from collections.abc import Container
 from hpcgen import containers
 from hpcgen.errors import Report, counted
 from hpcgen.model import Plan
-from hpcgen.resolve.shell_text import other_shell, skeleton
+from hpcgen.resolve.shell_text import other_shell
 from hpcgen.resolve.torch_patch import check_torch_patch
+from hpcgen.shell.scanner import scan
 
 # Linux takes 128 kB for one variable, and the command shares one with the wrapper.
 MAX_COMMAND_BYTES = 64 << 10
@@ -85,7 +86,7 @@ def _check_program(plan: Plan, report: Report) -> None:
         )
     elif not job.command and not job.script.strip() and "script" in job.model_fields_set:
         report.error("script", "the script is empty")
-    elif isinstance(job.command, str) and job.command.lstrip()[0] == "#" and not skeleton(job.command).strip():
+    elif isinstance(job.command, str) and scan(job.command).is_empty:
         report.error("command", "the command is only a comment")
     if plan.launches and plan.launcher.name == "none" and (plan.ranks_per_node > 1 or request.nodes > 1):
         size = counted(request.nodes, "node") if request.nodes > 1 else counted(plan.ranks_per_node, "task")

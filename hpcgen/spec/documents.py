@@ -15,7 +15,7 @@ import yaml
 
 from hpcgen.errors import Diagnostic, HpcgenError, Origin, refusal
 from hpcgen.files import display_name, read_bytes
-from hpcgen.shell.quoting import comment_spans
+from hpcgen.shell.scanner import scan
 
 MAX_DEPTH = 20
 MAX_VALUES = 250_000
@@ -183,7 +183,7 @@ class _Builder:
 
     def swallowed_line(self, event: Any) -> str:
         """The first line of a folded value that has become part of a shell comment."""
-        comments, position = iter(comment_spans(event.value)), 0
+        comments, position = iter(scan(event.value).comments), 0
         comment = next(comments, None)
         for line in filter(None, map(str.strip, self.lines[event.start_mark.line + 1 : event.end_mark.line + 1])):
             if (position := event.value.find(line, position)) < 0:

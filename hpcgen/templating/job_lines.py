@@ -6,9 +6,10 @@ import os
 import re
 
 from hpcgen.model import Code, Plan
-from hpcgen.resolve.shell_text import bash_complaint, other_shell, skeleton
+from hpcgen.resolve.shell_text import bash_complaint, other_shell
 from hpcgen.schedulers.common import find_gpus
 from hpcgen.shell import quoting
+from hpcgen.shell.scanner import scan
 from hpcgen.templating import ending, mps
 from hpcgen.templating.cpus import fits_to_cpus
 from hpcgen.units import divide_up
@@ -47,7 +48,7 @@ def sections(plan: Plan) -> dict[str, Code]:
 def _cleanups(plan: Plan) -> dict[str, Code]:
     """Where a site adds to the block, the job's lines stand apart, so that neither failure skips the other's."""
     code = plan.job.cleanup
-    own = Code.join(_user_code(code), None if skeleton(code).strip() else ":")
+    own = Code.join(_user_code(code), ":" if scan(code).is_empty else None)
     if ending.site_extends(plan, "cleanup"):
         return {"cleanup": Code(('hpcgen_run_own_cleanup "$@"',)), "own_cleanup": own}
     return {"cleanup": own if code.strip() else Code(), "own_cleanup": Code()}
