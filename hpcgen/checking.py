@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from hpcgen.errors import Diagnostic, HpcgenError, Report
 from hpcgen.files import display_name, read_bytes
-from hpcgen.scripts.lint import lint
+from hpcgen.scripts.lint.checks import lint
 from hpcgen.spec.documents import Document, parse_document
 from hpcgen.spec.profiles import Profile, named_profile
 

@@ -10,7 +10,7 @@ from hpcgen.checking import Checker
 from hpcgen.cli.options import ProfileOption, SetOption
 from hpcgen.cli.output import emit_json, report
 from hpcgen.errors import did_you_mean
-from hpcgen.scripts.codes import CODES
+from hpcgen.scripts.lint.codes import CODES
 from hpcgen.spec.documents import from_setting
 from hpcgen.spec.fields import split_commas
 

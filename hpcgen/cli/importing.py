@@ -9,7 +9,7 @@ import typer
 from hpcgen.cli.output import emit, report
 from hpcgen.errors import Origin
 from hpcgen.files import display_name, read_bytes
-from hpcgen.scripts import importing
+from hpcgen.scripts.convert import importing
 from hpcgen.spec.profiles import load_profile
 
 

@@ -4,8 +4,8 @@ import textwrap
 
 import yaml
 
-from hpcgen.scripts.importing import import_script
-from hpcgen.scripts.lint import lint
+from hpcgen.scripts.convert.importing import import_script
+from hpcgen.scripts.lint.checks import lint
 from hpcgen.spec.profiles import load_profile
 
 

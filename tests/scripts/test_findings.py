@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from hpcgen.scripts.codes import CODES
+from hpcgen.scripts.lint.codes import CODES
 from tests.scripts.helpers import bsub, codes, findings, sbatch
 from tests.support import ROOT, write_profile
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from hpcgen.errors import HpcgenError
 from hpcgen.files import PROFILES
-from hpcgen.scripts.codes import CODES
+from hpcgen.scripts.lint.codes import CODES
 from tests.scripts.helpers import codes, findings, imported
 from tests.support import EXAMPLES, header, planned, render
 

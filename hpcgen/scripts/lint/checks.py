@@ -9,8 +9,8 @@ from hpcgen.errors import Diagnostic, HpcgenError, in_order
 from hpcgen.resolve.shell_text import PORTABLE_VARIABLES
 from hpcgen.schedulers import scheduler_named
 from hpcgen.schedulers.reading import PLACEHOLDER, VARIABLE, Reading, signal_name
-from hpcgen.scripts.lint_ranks import check_ranks
-from hpcgen.scripts.lint_site import check_site
+from hpcgen.scripts.lint.ranks import check_ranks
+from hpcgen.scripts.lint.site import check_site
 from hpcgen.scripts.source import SCHEDULER_VARIABLE, Script
 from hpcgen.shell.commands import literal
 from hpcgen.spec.profiles import Profile

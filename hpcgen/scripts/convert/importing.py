@@ -12,11 +12,11 @@ from hpcgen.model import Directive, Plan
 from hpcgen.resolve.planning import resolve
 from hpcgen.schedulers import scheduler_named
 from hpcgen.schedulers.reading import Findings, Part, Reading, Stated
-from hpcgen.scripts.draft import Draft
-from hpcgen.scripts.import_body import import_body
-from hpcgen.scripts.lint import HETEROGENEOUS, check_script
+from hpcgen.scripts.convert.body import import_body
+from hpcgen.scripts.convert.draft import Draft
+from hpcgen.scripts.convert.writing import UNSET, job_file
+from hpcgen.scripts.lint.checks import HETEROGENEOUS, check_script
 from hpcgen.scripts.source import Script
-from hpcgen.scripts.writing import UNSET, job_file
 from hpcgen.spec.documents import parse_document
 from hpcgen.spec.profiles import Profile, load_profile
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from hpcgen.errors import BadValue
 from hpcgen.resolve.shell_text import PORTABLE_VARIABLES
-from hpcgen.scripts.draft import Draft, as_value
+from hpcgen.scripts.convert.draft import Draft, as_value
 from hpcgen.shell import quoting
 from hpcgen.spec.variables import variable_name
 

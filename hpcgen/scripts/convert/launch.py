@@ -6,7 +6,7 @@ import re
 
 from hpcgen.resolve.shell_text import PORTABLE_VARIABLES
 from hpcgen.schedulers.reading import Reading
-from hpcgen.scripts.draft import Draft, as_value
+from hpcgen.scripts.convert.draft import Draft, as_value
 from hpcgen.scripts.launches import NAMES_A_LAUNCHER, RANK_VARIABLE, STARTS_WORKERS, Launch
 from hpcgen.scripts.source import Script
 from hpcgen.shell.commands import Word

@@ -7,11 +7,11 @@ import re
 
 from hpcgen.resolve.shell_text import PORTABLE_VARIABLES, calls_launch
 from hpcgen.schedulers.reading import Reading
-from hpcgen.scripts.draft import Draft
-from hpcgen.scripts.import_launch import take_launch
-from hpcgen.scripts.import_setup import take_set_up
+from hpcgen.scripts.convert.draft import Draft
+from hpcgen.scripts.convert.launch import take_launch
+from hpcgen.scripts.convert.set_up import take_set_up
+from hpcgen.scripts.convert.writing import UNSET
 from hpcgen.scripts.source import SCHEDULER_VARIABLE, Script
-from hpcgen.scripts.writing import UNSET
 from hpcgen.spec.site import Site
 
 _OF_ONE_SCHEDULER = re.compile(r"(?<![\w.-])(?:srun|scontrol|sbatch|jsrun|lrun|blaunch|bsub|brequeue)(?![\w.-])")

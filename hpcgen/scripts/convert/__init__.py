@@ -1,0 +1,1 @@
+"""Turning a hand-written script into a job file."""
