@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import textwrap
 from pathlib import Path
 
@@ -12,10 +11,11 @@ from hpcgen.errors import HpcgenError
 from hpcgen.pipeline import plan_job
 from hpcgen.spec.documents import from_mapping, parse_document
 from hpcgen.templating import write_script
+from tests.labs import forks
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
-HPCGEN = [sys.executable, "-m", "hpcgen"]
+HPCGEN = forks.HPCGEN
 
 
 def planned(job, profile="slurm", **options):
@@ -53,17 +53,8 @@ def write_profile(folder, text, name="site"):
 
 
 def cli(*words, input="", env=None, cwd=None, timeout=60):
-    """Run the command as a process. `env` is added to the test's own."""
-    return subprocess.run(
-        [*HPCGEN, *map(str, words)],
-        input=input,
-        env=os.environ | (env or {}),
-        cwd=cwd,
-        capture_output=True,
-        encoding="utf-8",
-        errors="surrogateescape",
-        timeout=timeout,
-    )
+    """Run the command as a process, by a fork that spares it the imports. `env` is added to the test's own."""
+    return forks.run([*HPCGEN, *words], input=input, env=os.environ | (env or {}), cwd=cwd, timeout=timeout)
 
 
 def printed(log, tag):

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.labs import forks
 from tests.labs.lsf import StandIn, namespace_problem
 
 LABS = Path(__file__).parent
@@ -83,16 +84,7 @@ class Cluster(abc.ABC):
 
     def command(self, *argv, input=None, timeout=120):
         """Run a client command in .folder with .env."""
-        return subprocess.run(
-            [str(word) for word in argv],
-            input=input or "",
-            cwd=self.folder,
-            env=self.env,
-            capture_output=True,
-            encoding="utf-8",
-            errors="surrogateescape",
-            timeout=timeout,
-        )
+        return forks.run(argv, input=input or "", env=self.env, cwd=self.folder, timeout=timeout)
 
     def program(self, name, text):
         """Put an executable script in .bin."""
