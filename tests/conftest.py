@@ -69,7 +69,6 @@ def golden(request):
 
 @pytest.fixture
 def slurm():
-    need(slurm_lab(), "the Slurm lab is down: start it as root with `tests/labs/slurm-lab up`")
     with SlurmCluster() as cluster:
         yield cluster
 

@@ -165,6 +165,20 @@ def slurm_lab():
     return {}
 
 
+@functools.cache
+def slurm_problem():
+    """Why this checkout's tests cannot use the Slurm lab; empty if they can."""
+    if not slurm_lab():
+        return "the Slurm lab is down: start it as root with `tests/labs/slurm-lab up`"
+    argv = [LABS / "slurm-lab", "hidden", LABS.parents[1], sys.prefix, sys.base_prefix]
+    if hidden := subprocess.check_output(argv, text=True).splitlines():
+        return (
+            f"the Slurm lab cannot see {' or '.join(dict.fromkeys(hidden))}: of /tmp its nodes see only the checkout "
+            "that started it. Start one from this checkout, in a SLURM_LAB_DIR of its own"
+        )
+    return ""
+
+
 def _slurm_log(row, pattern):
     in_array = row["ArrayTaskID"].isdigit()
     if in_array and pattern == f"{row['WorkDir']}/slurm-{row['JobID']}.out":
@@ -186,6 +200,7 @@ class SlurmCluster(Cluster):
     submitter = "sbatch"
 
     def __init__(self):
+        need(not slurm_problem(), slurm_problem())
         lab = slurm_lab()
         self._shared = Path(lab["SLURM_LAB_SHARED"])
         self._root = Path(tempfile.mkdtemp(prefix="test-", dir=self._shared))
