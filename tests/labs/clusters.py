@@ -36,11 +36,13 @@ def need(condition, reason):
 
 def wait_until(predicate, timeout=30):
     """Return the predicate's first true value, or raise TimeoutError."""
-    deadline = time.monotonic() + timeout
+    start = time.monotonic()
     while not (value := predicate()):
-        if time.monotonic() > deadline:
+        waited = time.monotonic() - start
+        if waited > timeout:
             raise TimeoutError(f"gave up after {timeout} s")
-        time.sleep(0.05)
+        # Asking Slurm or searching /proc takes CPU time from what is waited for.
+        time.sleep(min(0.02 + waited / 8, 0.3))
     return value
 
 
