@@ -29,6 +29,11 @@ settings.load_profile("suite")
 # pytest may be run from a virtual environment that is not activated.
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
+# With a Slurm lab for each worker, no test waits for another's GPUs.
+if labs := os.environ.get("HPCGEN_TEST_SLURM_LABS", "").split():
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    os.environ["SLURM_LAB_DIR"] = labs[worker % len(labs)]
+
 # Under `&` or nohup, jobs would inherit these as ignored, which bash cannot undo. A handler is not inherited.
 for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
     if signal.getsignal(number) is signal.SIG_IGN:
@@ -37,6 +42,28 @@ for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
 
 def pytest_addoption(parser):
     parser.addoption("--update-golden", action="store_true", help="rewrite the golden files from the current output")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "long: takes many seconds, so it starts first and the others run beside it")
+    # A worker that is handed a batch of slow neighbours would finish long after the rest.
+    if getattr(config.option, "maxschedchunk", 0) is None:
+        config.option.maxschedchunk = 1
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """Spreads each file over a parallel run, so that tests which sleep run beside tests which compute."""
+    if not hasattr(config, "workerinput"):
+        return
+    long, files = [], {}
+    for item in items:
+        (long if item.get_closest_marker("long") else files.setdefault(item.path, [])).append(item)
+    places = {item: (index + 0.5) / len(file) for file in files.values() for index, item in enumerate(file)}
+    items[:] = sorted(places, key=places.get)
+    # Each worker begins with two tests in a row.
+    for index, item in enumerate(long):
+        items.insert(2 * index, item)
 
 
 @pytest.fixture(autouse=True)

@@ -26,7 +26,7 @@ WAITS = "trap 'sleep 0.5; touch stopped.$RANK; exit' TERM INT; touch up.$RANK; w
 TWO_RANKS = {"launcher": "torch", "tasks": 2}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def podman():
     with tempfile.TemporaryDirectory(prefix="podman-") as folder:  # it refuses a long path
         podman = Podman(Path(folder))

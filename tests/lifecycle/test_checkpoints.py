@@ -141,6 +141,7 @@ def test_lsf_warns_by_itself_until_no_requeue_is_left(lsf_user):
     assert not list(lsf_user.folder.glob(".hpcgen*"))
 
 
+@pytest.mark.long
 def test_slurm_warns_by_itself(slurm_user):
     """Slurm looks twice a minute for warnings that are due within 30 s, so this one comes after 5 to 35 s."""
     job = start(slurm_user, nodes=2, launcher="srun", walltime="10m", checkpoint={"before": "565s", "requeue": 1})

@@ -20,6 +20,7 @@ def directives(script):
     return re.findall(r"^(?:[ \t]*#[ \t]*BSUB|_USER_SCRIPT_).*", script, re.MULTILINE)
 
 
+@pytest.mark.long
 @settings(max_examples=120)
 @given(texts, texts, texts, st.sampled_from(["name", "value", "folder"]), st.sampled_from(["none", "mpi"]))
 def test_text_arrives_unchanged(tmp_path_factory, text, word, argument, place, launcher):

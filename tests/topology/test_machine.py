@@ -20,7 +20,7 @@ READ = (
 )
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def with_nvml(tmp_path_factory):
     need(shutil.which("gcc"), "the stand-in for libnvidia-ml.so needs gcc")
     folder, source = tmp_path_factory.mktemp("nvml"), Path(__file__).with_name("nvml_stand_in.c")
