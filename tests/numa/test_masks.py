@@ -87,6 +87,7 @@ def boot(shape, folder):
 
 
 # An emulated machine keeps one core busy, so two run at a time.
+@pytest.mark.long
 @pytest.mark.timeout(480)
 @pytest.mark.parametrize("shapes", [("reversed", "two-socket"), ("dgx", "flat")], ids="+".join)
 def test_ranks_end_up_next_to_their_gpus(tmp_path, shapes):

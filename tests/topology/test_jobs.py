@@ -107,6 +107,7 @@ def test_binding_leaves_the_programs_locale_alone(tmp_path, monkeypatch, variabl
     assert printed(log, "locale") == [[variables.get("LC_ALL", "unset")]] * 2
 
 
+@pytest.mark.long
 def test_a_hung_nvidia_smi_is_not_waited_for_and_each_rank_keeps_its_gpu(tmp_path):
     root = QUAD.build(tmp_path)
     # Its child outlives the kill and keeps the pipe open, as a process stuck in the driver would.
@@ -179,6 +180,7 @@ def test_a_rank_touches_no_shared_file(tmp_path):
     assert rank.shared_files() == {"marker"}
 
 
+@pytest.mark.long
 def test_a_slow_nvidia_smi_does_not_cost_the_binding(tmp_path):
     root = QUAD.build(tmp_path)
     program = root / "bin/nvidia-smi"
