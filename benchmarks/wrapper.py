@@ -29,7 +29,7 @@ from tests.topology.hosts import Host, write
 RANKS = 8
 NODE = Host(nodes=8, cores=16, threads=2, sockets=2, gpus=(3, 3, 1, 1, 7, 7, 5, 5))
 PROGRAM = shutil.which("true") or "true"
-TARGET = 2.0
+TARGET = 1.0
 
 _RECORDER = """#!/bin/bash
 while [[ $1 != bash ]]; do shift; done

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 import shlex
 from abc import abstractmethod
-from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple, Protocol
+from collections.abc import Container, Mapping
+from typing import Any, Literal, NamedTuple
 
 from hpcgen.errors import BadValue, Report
 from hpcgen.spec.arrays import Array
@@ -129,67 +129,8 @@ class Plan(NamedTuple):
         return self.site.programs.get(name, default or name)
 
 
-class Code:
-    """Bash statements, and the files of templates/runtime that they call into."""
-
-    # A script is made of some fifty of these, and a named tuple takes twice as long to build.
-    __slots__ = ("lines", "parts")
-
-    def __init__(self, lines: tuple[str, ...] = (), parts: tuple[str, ...] = ()) -> None:
-        self.lines = lines
-        self.parts = parts
-
-    @staticmethod
-    def join(*pieces: Code | str | None) -> Code:
-        """The pieces in order. A string is one statement; an empty piece adds nothing."""
-        lines: list[str] = []
-        parts: list[str] = []
-        for piece in pieces:
-            if not piece:
-                continue
-            if isinstance(piece, str):
-                lines.append(piece)
-            else:
-                lines += piece.lines
-                parts += piece.parts
-        return Code(tuple(lines), tuple(parts))
-
-
-class Counts(NamedTuple):
-    """The size of a launch as shell words: numbers, or variables where only the running job knows."""
-
-    nodes: str
-    per_node: str
-    total: str
-
-
-class Wiring(NamedTuple):
-    """How a launcher joins the script's three stages."""
-
-    rank: str
-    local_rank: str
-    """The names of the variables in which a rank finds its numbers."""
-    start: Code = Code()
-    """Job stage: starts every rank. If it is empty, the node stage runs on each host."""
-    on_node: Code = Code()
-    """Node stage: starts that host's ranks."""
-    before: Code = Code()
-    """Job stage: runs first."""
-    in_rank: Code = Code()
-    """Rank stage: runs once the rank knows its numbers."""
-    gpus_per_rank: int | None = None
-    """Set if the launcher itself gives each rank its own list."""
-    fails_by_signal: bool = False
-    """Whether the launcher overlooks a rank that merely exits with a non-zero status."""
-
-
 class Scheduler(Descriptor):
     """Writes the header. A package's `scheduler.SCHEDULER` derives from its descriptor and from this."""
-
-    hydra_bootstrap: str
-    remote_shell: str | None
-    node_name: str
-    """A shell word for the host's name in the node stage."""
 
     option_roles: Mapping[str, Role] = {}
     same_as: Mapping[str, str] = {}
@@ -247,10 +188,6 @@ class Scheduler(Descriptor):
         """The cluster that the job goes to, or several joined by commas; None for this machine's own."""
         return None
 
-    def names_hosts(self, site: Site) -> bool:
-        """Whether mpirun must be told the hosts."""
-        return True
-
     def binds(self, launcher: str) -> bool:
         """Whether it can bind the ranks that a launcher starts."""
         return False
@@ -266,30 +203,53 @@ class Scheduler(Descriptor):
         """The signal with which the scheduler warns the script of the time limit."""
         return "URG"
 
-    @abstractmethod
-    def prologue(self, plan: Plan) -> Code:
-        """Sets the job's id, submission folder, hosts, array index and restart count."""
-
-    @abstractmethod
-    def given_mps(self, plan: Plan) -> Code:
-        """On a host: takes up the MPS daemons that the scheduler has started there."""
-
-    @abstractmethod
-    def on_each_node(self, plan: Plan, counts: Counts, function: str, *options: str) -> Code:
-        """Runs a function of the node stage once on each host."""
+    def script_values(self, plan: Plan) -> Mapping[str, Any]:
+        """What `read_allocation` in its template needs to know of the header."""
+        return {}
 
 
-class Launcher(Protocol):
+class Launcher:
     name: str
-    visible: Visible
+    like = ""
+    """The launcher whose template it shares."""
+    visible: Visible = "own"
     """The default of `gpu.visible`."""
-    per_node: bool
+    native = False
+    """Whether it is part of one scheduler."""
+    per_node = False
     """Whether it runs once on each node and starts the workers itself."""
-    binds: bool
-    meets_at_port: bool
-    allows_uneven_nodes: bool
+    forks = False
+    """Whether the script may have to start each node's ranks."""
+    binds = False
+    places_launches = False
+    """Whether it keeps launches that run at the same time apart."""
+    meets_at_port = False
+    allows_uneven_nodes = False
+    takes_rendezvous_timeout = False
+    own_options = ""
+    """Options that set the number, the place or the GPUs of ranks, which the job's keys must decide."""
 
-    def check(self, plan: Plan, report: Report) -> None: ...
+    @property
+    def template(self) -> str:
+        return self.like or self.name
 
-    def wire(self, plan: Plan, counts: Counts, *options: str) -> Wiring:
-        """`options` are more shell words for srun."""
+    def reaches_hosts(self, natives: Container[str]) -> bool:
+        """Whether, beside these launchers of the scheduler's, it starts its processes on the hosts itself."""
+        return False
+
+    def check(self, plan: Plan, report: Report) -> None:
+        if self.native and self.name not in plan.scheduler.launchers:
+            report.error("launcher", f"{plan.scheduler.title} has no {self.name}", "`launcher: mpi` works everywhere.")
+        elif not plan.scheduler.starts_on_node(plan.site) and plan.launches and self.name != "jsrun":
+            report.error("launcher", "at this site the script runs on a launch node", "Use `launcher: jsrun`.")
+        if plan.job.timeouts.rendezvous and not self.takes_rendezvous_timeout:
+            report.note("timeouts.rendezvous", f"ignored, since the launcher `{self.name}` has no such option")
+        self.check_arguments(plan, report)
+
+    def check_arguments(self, plan: Plan, report: Report) -> None:
+        reserved = self.own_options.split()
+        for argument in plan.job.launcher_args:
+            option = argument.partition("=")[0].replace("_", "-")
+            if argument == ":" or option in reserved or (option[:2] in reserved and option[2:].isdigit()):
+                message = f"with `{argument}`, the launch would no longer match the header and the wrapper"
+                report.error("launcher_args", message, "Use the job's keys, such as `tasks_per_node` and `bind`.")

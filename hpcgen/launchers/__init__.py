@@ -1,23 +1,11 @@
-"""The launchers, by name."""
+"""The launchers, by name: what each needs of a job. Its words are in templates/launchers."""
 
 from __future__ import annotations
 
-from hpcgen.launchers.direct import Blaunch, Once, Torch
-from hpcgen.launchers.mpi import IntelMpi, Jsrun, Mpich, OpenMpi, Srun
-from hpcgen.launchers.training import Accelerate, DeepSpeed, Torchrun
+from hpcgen.launchers.mpi import Blaunch, IntelMpi, Jsrun, Mpich, OpenMpi, Srun
+from hpcgen.launchers.pytorch import Accelerate, DeepSpeed, Torch, Torchrun
+from hpcgen.launchers.single import Once
 from hpcgen.model import Launcher
 
-_ALL: tuple[Launcher, ...] = (
-    Once(),
-    Srun(),
-    OpenMpi(),
-    Mpich(),
-    IntelMpi(),
-    Jsrun(),
-    Blaunch(),
-    Torch(),
-    Torchrun(),
-    DeepSpeed(),
-    Accelerate(),
-)
-LAUNCHERS = {launcher.name: launcher for launcher in _ALL}
+_ALL = (Once, Srun, OpenMpi, Mpich, IntelMpi, Jsrun, Blaunch, Torch, Torchrun, DeepSpeed, Accelerate)
+LAUNCHERS: dict[str, Launcher] = {kind.name: kind() for kind in _ALL}

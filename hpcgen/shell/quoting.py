@@ -4,12 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Container, Iterable
-
-from hpcgen.shell.scanner import scan
-
-INDENT = "    "
-WIDTH = 110
+from collections.abc import Container
 
 _PLAIN_WORD = re.compile(r"[A-Za-z0-9_@%+=:,./-]+")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
@@ -47,12 +42,13 @@ def quote_lines(text: str) -> str:
     """One shell word whose value is the text, keeping its lines where no scheduler would misread them."""
     if "\n" not in text:
         return quote(text)
-    if _must_encode(text):
+    if is_misread(text):
         return "\\\n".join(quote(line) for line in re.findall(r".*\n|.+", text))
     return "'" + text.replace("'", "'\\''") + "'"
 
 
-def _must_encode(text: str) -> bool:
+def is_misread(text: str) -> bool:
+    """Whether the text cannot stand in a script as it is."""
     return bool(_SCHEDULER_LINE.search(text) or _UNPRINTABLE.search(text))
 
 
@@ -117,24 +113,10 @@ def inert_expansion(text: str) -> str | None:
     return found[0] if found else None
 
 
-def embed(code: str) -> str:
-    """The user's shell as a statement of a function, with its meaning unchanged. The caller indents the first line."""
-    code = code.strip("\n")
-    if _must_encode(code):
-        return f"# Quoted, because the scheduler would misread a line of it.\n{INDENT}eval {quote_lines(code)}"
-    first, *rest = code.split("\n")
-    if code.endswith("\\"):  # it would swallow the line that follows
-        rest.append("")
-    # A wrong guess would change the user's text, so whatever could be a here-document or a split word counts.
-    if rest and (re.search(r"<<|\S\\$", code.replace("<<<", ""), re.MULTILINE) or scan(code).quoted):
-        return "\n".join(["# Not indented, because text in it spans lines.", first, *rest])
-    return "\n".join([first, *(INDENT + line if line else line for line in rest)])
-
-
 def as_input(code: str, descriptor: str = "") -> str:
     """A redirection that feeds the text to a descriptor. It must be the last thing in its statement."""
     code = code.rstrip("\n")
-    if _must_encode(code):
+    if is_misread(code):
         return f"{descriptor}<<<{quote_lines(code)}"
     end = "END_OF_SCRIPT"
     while end in code:
@@ -142,27 +124,6 @@ def as_input(code: str, descriptor: str = "") -> str:
     return f"{descriptor}<<'{end}'\n{code}\n{end}"
 
 
-def bash_command(*, strict: bool) -> str:
-    """The words before a piece of shell. Without `--norc`, a job that was submitted over ssh may read ~/.bashrc."""
-    return "bash --norc -eo pipefail -c" if strict else "bash --norc -c"
-
-
 def comment(text: str) -> str:
     """Text for the middle of a comment. It must never be a comment's first word, which could be BSUB."""
     return _UNPRINTABLE.sub("?", text).replace("\n", " ").rstrip("\\")
-
-
-def statement(words: Iterable[str]) -> str:
-    """Shell words as one statement inside a function, continued over lines where it is long."""
-    words = list(words)
-    if len(line := " ".join(words)) <= WIDTH - 3 * len(INDENT):
-        return line
-    lines: list[str] = []
-    for word in words:
-        if not lines:
-            lines.append(word)
-        elif len(lines[-1]) + len(word) < WIDTH - 3 * len(INDENT) or "\n" in word:
-            lines[-1] += f" {word}"
-        else:
-            lines.append(word)
-    return f" \\\n{INDENT * 2}".join(lines)

@@ -1,49 +1,38 @@
-"""From a plan to the text of its script."""
+"""From a plan to the text of its script. Python works out values; the templates hold all of the bash."""
 
 from __future__ import annotations
 
-import functools
-
-from hpcgen.model import Code, Plan
+from hpcgen.model import Plan
+from hpcgen.resolve.shell_text import other_shell
 from hpcgen.results import seal
-from hpcgen.shell.quoting import INDENT
-from hpcgen.templating import ending, job_lines, layout, runtime
-from hpcgen.templating.entry import entry
-from hpcgen.templating.reuse import Likeness
-from hpcgen.templating.stages import stage_functions
+from hpcgen.templating.environment import OUTLINE, built_in
+from hpcgen.templating.parts import parts_for
 
-_NEXT_LINE = f"\n{INDENT}"
+# The places of script.j2 that the macros of the same names in job.j2 fill.
+_JOB_LINES = ("opening", "site_setup", "environment", "workdir", "setup", "ready", "closing", "cleanup", "own_cleanup")
 
 
 def write_script(plan: Plan) -> str:
-    sections = job_lines.sections(plan)
-    start = entry(plan)
-    if job_lines.runs_in_place(plan):
-        stages = Code()
-    else:
-        # A container's stages name the job's variables.
-        stages = _stages(plan) if plan.job.container.image else _shared_stages(Likeness(plan))
-    stages = Code.join(_definitions(ending.functions(plan, launches=bool(stages.lines))), stages)
-    parts = sum([code.parts for code in (*sections.values(), stages)], start.parts)
-    text = {name: _indented(code) for name, code in sections.items()}
-    text["runtime"] = "".join([*stages.lines, runtime.library(parts)])
-    text["entry"] = "\n".join([*start.lines, ""])
-    return seal(layout.fill(plan, text))
+    use = parts_for(plan)
+    text = {name: getattr(use.job, name)() for name in _JOB_LINES}
+    text["job"] = use.command.work(plan.job)
+    text["entry"] = use.entry.entry(plan, plan.scheduler.script_values(plan))
+    text["runtime"] = use.functions_called_by("".join(text.values()))
+    text |= {"shebang": _shebang(plan), "header": "\n".join([*plan.header, ""]), "about": use.job.about()}
+    if not plan.profile.templates:
+        return seal(built_in(OUTLINE).render(text=text))
+    from hpcgen.templating.overrides import fill_site_template
+
+    return seal(fill_site_template(plan, text))
 
 
-def _stages(plan: Plan) -> Code:
-    return _definitions(stage_functions(plan))
-
-
-def _definitions(functions: dict[str, Code]) -> Code:
-    definitions = (f"{name}() {{\n{_indented(body)}}}\n\n" for name, body in functions.items())
-    return Code(tuple(definitions), Code.join(*functions.values()).parts)
-
-
-@functools.lru_cache(maxsize=16)
-def _shared_stages(likeness: Likeness) -> Code:
-    return _stages(likeness.bare_plan())
-
-
-def _indented(code: Code) -> str:
-    return f"{INDENT}{_NEXT_LINE.join(code.lines)}\n" if code.lines else ""
+def _shebang(plan: Plan) -> str:
+    words = [] if other_shell(plan.job) else (plan.job.shell or "").removeprefix("#!").split()
+    if not words or not words[0].startswith("/"):
+        words = ["/bin/bash", *(word for word in words if word.startswith("-"))]
+    if plan.site.login_shell:
+        # A #! line takes one argument, so the options are joined.
+        program = "/bin/bash" if words[0].endswith("env") else words[0]
+        letters = "".join(word[1:] for word in words if word[0] == "-" and word[:2] != "--")
+        words = [program, f"-l{letters.replace('l', '')}"]
+    return f"#!{' '.join(words)}"

@@ -17,12 +17,12 @@ from hpcgen.errors import HpcgenError, Origin, refusal
 from hpcgen.files import TEMPLATES, read_bytes
 from hpcgen.model import Plan
 from hpcgen.shell import quoting
-from hpcgen.templating.layout import OPTIONS, SCRIPT
+from hpcgen.templating.environment import OPTIONS, OUTLINE
 
 BLOCKS = ("header", "site_setup", "environment", "setup", "job", "cleanup", "runtime")
 
 _MAX_PARENTS = 100
-_EXTENDS = f'{{% extends "{SCRIPT}" %}}'
+_EXTENDS = f'{{% extends "{OUTLINE}" %}}'
 
 
 def variables(plan: Plan) -> dict[str, str | int]:
@@ -47,7 +47,7 @@ def variables(plan: Plan) -> dict[str, str | int]:
 def fill_site_template(plan: Plan, text: dict[str, str]) -> str:
     environment = _environment(plan.profile.templates)
     try:
-        script = environment.get_template(environment.join_path(SCRIPT, "")).render(variables(plan), text=text)
+        script = environment.get_template(environment.join_path(OUTLINE, "")).render(variables(plan), text=text)
     except jinja2.TemplateSyntaxError as error:
         raise refusal(
             f"this is not valid Jinja: {error.message}", origin=Origin(error.filename or "", error.lineno)
@@ -66,7 +66,7 @@ def fill_site_template(plan: Plan, text: dict[str, str]) -> str:
 
 def extends_block(plan: Plan, block: str) -> bool:
     """Whether any of the site's templates may add to the block."""
-    environment, parent, child = _environment(plan.profile.templates), SCRIPT, ""
+    environment, parent, child = _environment(plan.profile.templates), OUTLINE, ""
     try:
         for _ in range(_MAX_PARENTS):
             child = environment.join_path(parent, child)
@@ -85,7 +85,9 @@ def _check_header(plan: Plan, script: str) -> None:
     lines = script.partition("\nhpcgen_job() {")[0].splitlines()
     if stray := next((line for line in lines if line.strip() and not line.startswith("#")), None):
         message = f"the header may hold only directives and comments, each from the line's start, not `{stray}`"
-        raise refusal(message, "Put commands in the block site_setup.", Origin(str(plan.profile.templates[0] / SCRIPT)))
+        raise refusal(
+            message, "Put commands in the block site_setup.", Origin(str(plan.profile.templates[0] / OUTLINE))
+        )
 
 
 @functools.lru_cache(maxsize=8)
@@ -110,11 +112,12 @@ class _Chain(SandboxedEnvironment):
         level, _, parent_name = parent.partition(":")
         start = int(level) + 1 if template == parent_name else 0
         pieces = jinja2.loaders.split_template_path(template)
-        for index in range(start, len(self.folders)):
+        # Of the built-in templates, a site sees only the outline.
+        for index in range(start, len(self.folders) - (template != OUTLINE)):
             if self.folders[index].joinpath(*pieces).is_file():
                 if not parent and index == len(self.folders) - 1:
                     raise refusal(
-                        f"the folder holds no {SCRIPT}",
+                        f"the folder holds no {OUTLINE}",
                         f"Write one that starts with {_EXTENDS}.",
                         Origin(str(self.folders[0])),
                     )
@@ -133,7 +136,7 @@ class _Chain(SandboxedEnvironment):
             self.parents[name] = extends.template.value
         if path.parent != TEMPLATES:
             self.files.add(str(path))
-            if template == SCRIPT:
+            if template == OUTLINE:
                 self._check_blocks(tree, str(path))
         return path, tree
 
@@ -146,7 +149,7 @@ class _Chain(SandboxedEnvironment):
                 line = next(piece for piece in node.nodes if not _is_blank(piece)).lineno
                 raise refusal("text outside a block is never written", "Move it into one.", Origin(file, line))
         nested = {inner.name for block in tree.find_all(nodes.Block) for inner in block.find_all(nodes.Block)}
-        own_parent = getattr(extends.template, "value", None) != SCRIPT or len(self.folders) > 2
+        own_parent = getattr(extends.template, "value", None) != OUTLINE or len(self.folders) > 2
         for block in tree.find_all(nodes.Block):
             if block.name not in (*BLOCKS, *nested) and not (own_parent and self._is_defined_above(block.name, file)):
                 remedy = f"The blocks are {', '.join(BLOCKS)}."
@@ -157,7 +160,7 @@ class _Chain(SandboxedEnvironment):
                 raise refusal(message, "Write {{ super() }} before or after your lines.", Origin(file, block.lineno))
 
     def _is_defined_above(self, block: str, file: str) -> bool:
-        others = (path for folder in self.folders for path in folder.glob("*.j2") if str(path) != file)
+        others = (path for folder in self.folders[:-1] for path in folder.glob("*.j2") if str(path) != file)
         return any(re.search(rf"block\s+{block}\b".encode(), read_bytes(path)) for path in others)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 from dataclasses import replace
 from pathlib import Path
 
@@ -64,17 +63,9 @@ def _numa_nodes(system: Path) -> tuple[NumaNode, ...]:
 def _amd_gpus(root: Path) -> list[Gpu]:
     if not (root / "sys/class/kfd").exists():
         return []
-    lines = run_bash(
-        ["bind_amd"],
-        f"""
-        hpcgen_root={shlex.quote(str(root))} hpcgen_list_gpus 2>/dev/null
-        for number in "${{!hpcgen_buses[@]}}"; do echo "${{hpcgen_buses[number]}}${{hpcgen_names[number]}}"; done
-        """,
-    )
-    return [
-        Gpu(index, bus_id=bus, uuid=uuid or None)
-        for index, (bus, _, uuid) in enumerate(line.partition(" ") for line in lines)
-    ]
+    code = 'hpcgen_root=$1 hpcgen_list_amd_gpus && printf %s "$hpcgen_listed"'
+    rows = (line.split(", ") for line in run_bash("amd.sh", code, root))
+    return [Gpu(int(number), bus_id=bus, uuid=uuid or None) for number, uuid, bus in rows]
 
 
 def _located(gpu: Gpu, device: Path) -> Gpu:

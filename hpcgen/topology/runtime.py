@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-import shlex
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from hpcgen.files import TEMPLATES
@@ -21,46 +20,34 @@ class Share(NamedTuple):
     numa: int | None
 
 
-def run_bash(parts: Sequence[str], script: str) -> list[str]:
-    """The lines that a script prints, with the named runtime parts loaded."""
-    library = "".join((TEMPLATES / "runtime" / f"{part}.sh").read_text() for part in parts)
+def run_bash(library: str, code: str, *arguments: object, input: str = "") -> list[str]:
+    """The lines that the code prints, with a file of templates/lib loaded."""
+    command = ["bash", "-c", f'source "$0" && {code}', f"{TEMPLATES}/lib/{library}", *map(str, arguments)]
     path = {"PATH": os.environ.get("PATH", os.defpath)}
-    return subprocess.check_output(["bash", "-s"], input=library + script, text=True, env=path).splitlines()
+    return subprocess.check_output(command, input=input, text=True, env=path).splitlines()
 
 
 def share_out(topology: Topology, gpus: Sequence[Gpu], ranks: int, cpus_per_rank: int) -> list[Share]:
     """Run hpcgen_place for a job that holds `gpus` and may use any CPU that is not off limits."""
-    allowed = (
-        [cpu for cpu in core if cpu not in topology.off_limits] for node in topology.nodes for core in node.cores
-    )
-    cores = [" ".join(map(str, core)) for core in allowed if core]
-    distances = {
-        node.index: " ".join(str(node.distances.get(to.index, 10 if to is node else 20)) for to in topology.nodes)
-        for node in topology.nodes
-    }
-    lines = run_bash(
-        ["gpus", "place"],
-        f"""
-        hpcgen_cores={_array(dict(enumerate(cores)))}
-        hpcgen_node_of={_array(topology.node_of)}
-        hpcgen_distances={_array(distances)}
-        hpcgen_near={_array(dict(enumerate(format_ids(gpu.cpus) for gpu in gpus)))}
-        {f"hpcgen_place {ranks} {cpus_per_rank}" if cores else ""}
-        for ((rank = 0; rank < {ranks}; rank++)); do
-            (({len(gpus)})) && hpcgen_gpu_share "$rank" {ranks} {len(gpus)}
-            echo "${{hpcgen_first:-0}}:${{hpcgen_count:-0}}:${{hpcgen_shares[rank]// /,}}:${{hpcgen_homes[rank]}}"
-        done
-        """,
-    )
+    near = "".join(f"{format_ids(gpu.cpus)};" for gpu in gpus) or "0-8191;"
+    lines = run_bash("placement.sh", 'hpcgen_place_all "$@"', ranks, cpus_per_rank, near, input=_as_sysfs(topology))
+    positions = [range(int(first), int(first) + int(count)) for first, count in map(str.split, lines[:ranks])]
+    places = [line.split(":") for line in lines[ranks:]] or [["", "", ""]] * ranks
     return [
-        Share(
-            range(int(first), int(first) + int(count)),
-            parse_ids(cpus),
-            int(homes) if homes.isdecimal() and len(topology.nodes) > 1 else None,
-        )
-        for first, count, cpus, homes in (line.split(":") for line in lines)
+        Share(own if gpus else range(0), parse_ids(cpus), int(numa) if numa else None)
+        for own, (cpus, numa, _) in zip(positions, places, strict=True)
     ]
 
 
-def _array(values: Mapping[int, object]) -> str:
-    return "(" + " ".join(f"[{index}]={shlex.quote(str(value))}" for index, value in values.items()) + ")"
+def _as_sysfs(topology: Topology) -> str:
+    """What the wrapper would read on such a node."""
+    lines = [
+        f"Cpus_allowed_list:{format_ids(topology.node_of.keys() - topology.off_limits)}",
+        f"Mems_allowed_list:{format_ids(node.index for node in topology.nodes)}",
+    ]
+    for node in topology.nodes:
+        distances = (node.distances.get(to.index, 10 if to is node else 20) for to in topology.nodes)
+        lines.append(f"node/node{node.index}/distance:{' '.join(map(str, distances))}")
+        lines.append(f"node/node{node.index}/cpulist:{format_ids(node.cpus)}")
+        lines += (f"cpu/cpu{cpu}/topology/thread_siblings_list:{min(core)}" for core in node.cores for cpu in core)
+    return "\n".join([*lines, ""])

@@ -69,8 +69,8 @@ SHAPES = {
 
 def with_patience(script):
     """Lengthens the deadline for nvidia-smi: on a busy host, the emulator takes that long to start any program."""
-    script, changed = re.subn(r"-t \d+( .* timeout -s KILL )\d+(?= nvidia-smi)", r"-t 300\g<1>300", script)
-    assert changed == script.count("hpcgen_nvidia_smi() {")
+    script, changed = re.subn(r"-t 45( .* timeout -s KILL )46", r"-t 300\g<1>300", script)
+    assert changed == script.count("hpcgen_find_gpus() {")
     return script
 
 

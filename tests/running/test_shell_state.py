@@ -47,6 +47,6 @@ def test_a_large_array_that_the_command_does_not_name_is_left_behind(tmp_path):
 
 
 def test_tracing_shows_no_variable_that_the_job_does_not_use(tmp_path):
-    job = {"launcher": "torch", "setup": "SECRET=(made-up); set -x", "command": "echo hi", "cleanup": "echo $HOME"}
+    job = {"launcher": "torch", "setup": "SECRET=(made-up); set -x", "command": "echo hi", "cleanup": "echo $HOME/"}
     log = run_script(render(job, "local"), tmp_path).stderr.decode()
-    assert ("+ echo hi" in log, "made-up" in log, "hpcgen_guard_paths" in log) == (True, False, False), log
+    assert ("+ echo hi" in log, "made-up" in log, "hpcgen_check_paths" in log) == (True, False, False), log

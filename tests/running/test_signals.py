@@ -74,8 +74,7 @@ def test_a_signal_to_every_process_arrives_once(start, keys, order):
 
 def test_a_signal_to_a_ranks_wrapper_alone_is_passed_on_once(start, tmp_path):
     shell = start(CHECKPOINT | {"command": COUNTER})
-    reporter = int((tmp_path / "up").read_text())
-    wrapper = int(Path(f"/proc/{reporter}/stat").read_text().rpartition(") ")[2].split()[1])
+    wrapper = int((tmp_path / "up").read_text())
     terminate([wrapper, wrapper], pause=0.2)
     log = shell.communicate(timeout=30)[0]
     assert (log.splitlines().count("TERM"), shell.returncode) == (1, 0), log

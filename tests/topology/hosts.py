@@ -1,13 +1,14 @@
-"""Made-up hosts: a sysfs tree, an nvidia-smi and binding tools that do nothing, for the wrapper to read."""
+"""Made-up hosts: a sysfs tree, an nvidia-smi and binding tools that only note their options, for the wrapper to read."""
 
+import json
 import os
 import shlex
 import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hpcgen.files import TEMPLATES
 from hpcgen.units import format_ids
+from tests.support import render
 
 EXAMPLES = Path(__file__).parents[2] / "examples/topologies"
 
@@ -81,9 +82,9 @@ class Host:
             device = root / "sys/bus/pci/devices" / self.bus(number)
             write(device / "numa_node", node * self.node_step if node >= 0 else -1)
             write(device / "local_cpulist", format_ids(self.cpus_of(node)))
-        for tool in ("taskset", "numactl"):
-            words = 2 if tool == "taskset" else 1
-            write(root / "bin" / tool, f'#!/bin/sh\nshift {words}\nexec "$@"', executable=True)
+        for tool, options, count in (("taskset", "$1 $2", 2), ("numactl", "$1", 1)):
+            text = f'#!/bin/sh\nexport BOUND="$BOUND {tool} {options}"\nshift {count}\nexec "$@"'
+            write(root / "bin" / tool, text, executable=True)
         (self.add_nvidia if self.vendor == "nvidia" else self.add_amd)(root)
         return root
 
@@ -116,35 +117,45 @@ class Host:
             )
 
 
-def runtime(*names):
-    return "\n".join((TEMPLATES / "runtime" / f"{name}.sh").read_text() for name in names)
+def functions(script):
+    """What a script defines, less the lines at its end that start the job."""
+    return script.partition("\nread -r HOSTNAME")[0]
 
 
 @dataclass
 class Bound:
     cpus: list = field(default_factory=list)
     numa: list = field(default_factory=list)
-    mems: list = field(default_factory=list)
     prefixes: list = field(default_factory=list)
     log: list = field(default_factory=list)
 
 
-def bind(root, ranks, gpus=(), cpus=1, vendor="nvidia", settings="", only=None):
-    """What hpcgen_bind decides for each rank, each in a shell of its own that got it through `declare -f`."""
-    parts = ["place", "bind"] + (["locate", "gpus", "smi", f"bind_{vendor}"] if gpus else [])
-    rank = f"""
-        hpcgen_log() {{ echo "$1" >&2; }}
-        hpcgen_root={shlex.quote(str(root))} hpcgen_rank_cpus={cpus} hpcgen_gpus=({shlex.join(map(str, gpus))})
-        {settings}
-        hpcgen_bind && echo "$hpcgen_cpus|$hpcgen_numa|$hpcgen_mems|${{hpcgen_prefix[*]}}"
-    """
-    script = f"""{runtime(*parts)}
+def bind(root, ranks, gpus=(), cpus=1, vendor="nvidia", node=None, only=None, mps=False):
+    """How a rendered script's wrapper binds each rank of a host with this GPU list. `node` is the profile's type."""
+    site = {"extends": "lsf", "node_types": {"it": {"gpu_vendor": vendor} | (node or {})}}
+    write(root / "site.yaml", json.dumps(site))
+    job = {"gpus_per_node": len(gpus), "tasks_per_node": ranks, "cpus_per_task": cpus, "bind": "gpu"}
+    job |= {"launcher": "openmpi", "command": ["true"], "gpu": {"mps": mps}}
+    (root / "job.sh").write_text(render(job, root / "site.yaml", force=True))
+    # Each rank runs in turn, and its line in the log is followed by the words that bound it.
+    launcher = f"""#!/bin/bash
+        while [[ $1 != bash ]]; do shift; done
         for rank in {" ".join(map(str, range(ranks) if only is None else only))}; do
-            HPCGEN_LOCAL_RANK=$rank HPCGEN_LOCAL_SIZE={ranks} bash -c "$(declare -f); $1" || exit
-        done
-    """
-    path = {"PATH": f"{root}/bin:{os.environ['PATH']}"}
-    done = subprocess.run(["bash", "-c", script, "-", rank.strip()], env=path, capture_output=True, text=True)
+            OMPI_COMM_WORLD_RANK=$rank OMPI_COMM_WORLD_LOCAL_RANK=$rank "$@" || exit
+        done"""
+    write(root / "bin/mpirun", launcher, executable=True)
+    write(root / "bin/true", '#!/bin/sh\necho "$BOUND"', executable=True)
+    variables = {"PATH": f"{root}/bin:{os.environ['PATH']}", "hpcgen_root": str(root)}
+    if mps:
+        variables["CUDA_MPS_PIPE_DIRECTORY"] = "/none"
+    elif gpus:
+        variables["ROCR_VISIBLE_DEVICES" if vendor == "amd" else "CUDA_VISIBLE_DEVICES"] = ",".join(map(str, gpus))
+    done = subprocess.run(["bash", "job.sh"], cwd=root, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    columns = zip(*(line.split("|") for line in done.stdout.splitlines()), strict=True)
-    return Bound(*map(list, columns), log=done.stderr.splitlines())
+    prefixes = [line.strip() for line in done.stdout.splitlines()]
+    log = [line.partition(": ")[2] for line in done.stderr.splitlines()]
+    shown = [line.split()[-1] for line in log if line.startswith("rank ")]
+    cpus = [prefix and prefix.split()[2] for prefix in prefixes]
+    assert [used and named for used, named in zip(cpus, shown, strict=True)] == cpus
+    numa = [prefix.partition("--preferred=")[2] for prefix in prefixes]
+    return Bound(cpus, numa, prefixes, [line for line in log if not line.startswith("rank ")])

@@ -9,11 +9,11 @@ from tests.topology.hosts import Host, bind, gpu_uuid, mig_uuid, write
 DGX = Host(nodes=8, cores=16, threads=2, sockets=2, gpus=(3, 3, 1, 1, 7, 7, 5, 5))
 QUAD = Host(nodes=4, cores=16, gpus=(3, 2, 1, 0))
 CRAY = Host(nodes=4, cores=16, threads=2, gpus=(3, 3, 1, 1, 0, 0, 2, 2), vendor="amd")
-CRAY_RESERVED = "hpcgen_site_reserved_cpus=0,8,16,24,32,40,48,56"
-CRAY_MAP = "hpcgen_site_gpu_cpus=(48-55 56-63 16-23 24-31 0-7 8-15 32-39 40-47)"
+CRAY_RESERVED = {"reserved_cpus": "0,8,16,24,32,40,48,56"}
+CRAY_MAP = {"gpu_cpus": ["48-55", "56-63", "16-23", "24-31", "0-7", "8-15", "32-39", "40-47"]}
 CRAY_CORES = ["49-55", "57-63", "17-23", "25-31", "1-7", "9-15", "33-39", "41-47"]
 CRAY_TWINS = ["113-119", "121-127", "81-87", "89-95", "65-71", "73-79", "97-103", "105-111"]
-QUAD_MAP = "hpcgen_site_gpu_cpus=(48-63 32-47 16-31 0-15)"
+QUAD_MAP = {"gpu_cpus": ["48-63", "32-47", "16-31", "0-15"]}
 
 
 @pytest.fixture(scope="module")
@@ -61,23 +61,23 @@ def test_frontier_and_lumi_from_sysfs_inside_the_schedulers_mask(tmp_path):
     assert bound.numa == list("33110022")
 
 
-@pytest.mark.parametrize("site", [CRAY_RESERVED, f"{CRAY_RESERVED}; {CRAY_MAP}"])
+@pytest.mark.parametrize("site", [CRAY_RESERVED, CRAY_RESERVED | CRAY_MAP])
 def test_a_reserved_core_is_left_out_with_its_twin(tmp_path, site):
-    bound = bind(CRAY.build(tmp_path), 8, range(8), cpus=7, vendor="amd", settings=site)
+    bound = bind(CRAY.build(tmp_path), 8, range(8), cpus=7, vendor="amd", node=site)
     assert bound.cpus == [f"{cores},{twins}" for cores, twins in zip(CRAY_CORES, CRAY_TWINS, strict=True)]
 
 
 def test_the_sites_map_narrows_a_numa_node_to_the_gpus_cache_group(tmp_path):
     root = CRAY.build(tmp_path, allowed=",".join(CRAY_CORES))
-    assert bind(root, 1, [0], vendor="amd", settings=CRAY_MAP).cpus == ["49-55"]
-    assert bind(root, 2, [1, 0], vendor="amd", settings=CRAY_MAP).cpus == ["57-63", "49-55"]
+    assert bind(root, 1, [0], vendor="amd", node=CRAY_MAP).cpus == ["49-55"]
+    assert bind(root, 2, [1, 0], vendor="amd", node=CRAY_MAP).cpus == ["57-63", "49-55"]
 
 
 def test_amd_gpus_hidden_by_a_cgroup_are_not_numbered(tmp_path):
     root = CRAY.build(tmp_path, allowed="0-63")
     for node in range(4, 10):
         (root / f"sys/class/kfd/kfd/topology/nodes/{node}/properties").unlink()
-    assert bind(root, 2, [0, 1], vendor="amd", settings=CRAY_MAP).cpus == ["32-39", "40-47"]
+    assert bind(root, 2, [0, 1], vendor="amd", node=CRAY_MAP).cpus == ["32-39", "40-47"]
 
 
 def test_amd_uuids(tmp_path):
@@ -101,7 +101,6 @@ def test_a_whole_node_is_topped_up_from_the_same_socket(dgx):
         "96-103,112-119,224-231,240-247",
         "72-79,88-95,200-207,216-223",
     ]
-    assert bound.mems == ["2,3", "0,1", "6,7", "4,5"]
 
 
 @pytest.mark.parametrize(
@@ -124,7 +123,7 @@ def test_every_form_of_entry_finds_its_gpu_with_one_call(dgx, entries):
 def test_a_rank_with_gpus_on_two_nodes_prefers_neither(dgx):
     bound = bind(dgx, 2, range(8))
     assert bound.cpus == ["16-31,48-63,144-159,176-191", "80-95,112-127,208-223,240-255"]
-    assert (bound.numa, bound.mems) == (["", ""], ["1,3", "5,7"])
+    assert bound.numa == ["", ""]
 
 
 def test_ranks_that_share_a_gpu_split_its_cores(tmp_path):
@@ -159,7 +158,6 @@ def test_a_gpu_on_a_node_without_cpus_gets_an_even_share(tmp_path):
 def test_a_node_outside_the_allowed_memory_is_not_preferred(tmp_path):
     bound = bind(QUAD.build(tmp_path, mems="0-2"), 2, [0, 1])
     assert bound.prefixes == ["taskset -c 48-63", "taskset -c 32-47 numactl --preferred=2"]
-    assert bound.mems == ["", "2"]
 
 
 def test_a_refused_numactl_is_left_out(tmp_path):
@@ -184,12 +182,12 @@ def test_a_refused_numactl_is_left_out(tmp_path):
 def test_a_host_that_cannot_bind_says_so_once_and_runs_unbound(tmp_path, damage, cause):
     damage(QUAD.build(tmp_path))
     bound = bind(tmp_path, 2, [0, 1])
-    assert bound.prefixes == bound.cpus == bound.numa == bound.mems == ["", ""]
+    assert bound.prefixes == bound.cpus == bound.numa == ["", ""]
     assert len(bound.log) == 1
     assert cause in bound.log[0]
 
 
-@pytest.mark.parametrize("entry", ["9", "GPU-ffff", "-1", "08", "a[$(touch ran)]", "*"])
+@pytest.mark.parametrize("entry", ["9", "GPU-ffff", "08", "a[$(>ran)]", "[0-9]"])
 def test_an_unknown_entry_is_not_taken_for_another_gpu(dgx, entry):
     bound = bind(dgx, 1, [entry])
     assert bound.log == [f"running unbound: cannot tell which cores are next to GPU {entry}"]
@@ -198,20 +196,20 @@ def test_an_unknown_entry_is_not_taken_for_another_gpu(dgx, entry):
 def test_the_sites_map_serves_only_where_numbers_are_the_nodes_own(tmp_path):
     root = QUAD.build(tmp_path)
     write(root / "bin/nvidia-smi", "#!/bin/sh\nexit 9")
-    bound = bind(root, 4, range(4), settings=QUAD_MAP)
+    bound = bind(root, 4, range(4), node=QUAD_MAP)
     assert (bound.cpus, bound.numa) == (["48-63", "32-47", "16-31", "0-15"], ["3", "2", "1", "0"])
-    assert bind(root, 2, [0, 1], settings=QUAD_MAP).cpus == ["", ""]
+    assert bind(root, 2, [0, 1], node=QUAD_MAP).cpus == ["", ""]
 
 
 def test_the_node_overrules_a_wrong_map(tmp_path):
-    wrong = "hpcgen_site_gpu_cpus=(0-15 16-31 32-47 48-63)"
-    assert bind(QUAD.build(tmp_path), 4, range(4), settings=wrong).cpus == ["48-63", "32-47", "16-31", "0-15"]
+    wrong = {"gpu_cpus": ["0-15", "16-31", "32-47", "48-63"]}
+    assert bind(QUAD.build(tmp_path), 4, range(4), node=wrong).cpus == ["48-63", "32-47", "16-31", "0-15"]
 
 
 def test_positions_name_devices_only_if_no_others_are_in_sight(tmp_path):
-    root, settings = QUAD.build(tmp_path), f"hpcgen_gpus_are_positions=1; {QUAD_MAP}"
-    assert bind(root, 2, [0, 1], settings=settings).cpus == ["", ""]
-    assert bind(root, 2, range(4), settings=settings).cpus == ["32-63", "0-31"]
+    root = QUAD.build(tmp_path)
+    assert bind(root, 2, [0, 1], node=QUAD_MAP, mps=True).cpus == ["", ""]
+    assert bind(root, 2, range(4), node=QUAD_MAP, mps=True).cpus == ["32-63", "0-31"]
 
 
 def test_on_a_host_with_one_numa_node_every_core_is_near(tmp_path):

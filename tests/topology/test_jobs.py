@@ -118,7 +118,7 @@ def test_a_hung_nvidia_smi_is_not_waited_for_and_each_rank_keeps_its_gpu(tmp_pat
         stuck = (root / "stuck").read_text().split()
         for process in stuck:
             os.kill(int(process), signal.SIGKILL)
-    assert ([gpu for gpu, _ in announced(log)], len(stuck)) == (["3", "1"], 2)
+    assert ([gpu for gpu, _ in announced(log)], len(stuck)) == (["3", "1"], 1)
     assert log.count("running unbound: cannot tell which cores are next to GPU 3 (nvidia-smi is missing, fails or") == 1
 
 

@@ -5,17 +5,17 @@ import subprocess
 
 import pytest
 
-from tests.support import printed, refusal
-from tests.topology.hosts import runtime, write
+from tests.support import printed, refusal, render
+from tests.topology.hosts import functions, write
 from tests.training.jobs import run
 
 JOB = {"launcher": "torch", "command": 'echo "SEEN $MASTER_ADDR $MASTER_PORT"'}
 
 
-def ports(root, ephemeral="32768\t60999", jobs="4242", elements="0"):
+def ports(root, ephemeral="32768\t60999", jobs="4242.server", elements="0"):
     write(root / "proc/sys/net/ipv4/ip_local_port_range", ephemeral)
-    script = f"""{runtime("log", "rendezvous")}
-        hpcgen_root=$1 hpcgen_nodes=1
+    script = f"""{functions(render(JOB, "local"))}
+        hpcgen_root=$1
         for HPCGEN_JOB_ID in {jobs}; do for HPCGEN_INDEX in {elements}; do
             MASTER_PORT=; hpcgen_choose_master; echo "$MASTER_PORT"
         done; done"""

@@ -9,14 +9,13 @@ from typing import Any
 
 from hpcgen.admin.trials import trial_job
 from hpcgen.errors import HpcgenError, Report, refusal
-from hpcgen.files import TEMPLATES
 from hpcgen.model import Plan
 from hpcgen.pipeline import Planned
 from hpcgen.resolve.planning import resolve
 from hpcgen.shell import quoting
 from hpcgen.spec.documents import Document, from_mapping
 from hpcgen.spec.profiles import Profile
-from hpcgen.templating import runtime
+from hpcgen.templating.parts import parts_for
 
 FILE = "<selftest>"
 # Launchers have split values at commas and spaces, and dropped their quotes.
@@ -64,24 +63,7 @@ def _plan(keys: dict[str, Any], profile: Profile, settings: Sequence[Document], 
 
 
 def _script(plan: Plan) -> str:
-    # Looking a GPU up by number or UUID is all that the test shares with the code that it tests.
-    look_up = runtime.library(("bind_amd",) if plan.vendor == "amd" else ("bind_nvidia", "smi"))
-    look_up = look_up.replace("hpcgen_", "selftest_")
-    helpers = re.findall(r"^(\w+)\(\)", look_up, re.MULTILINE)
-    parts = [_source(f"{name}.sh").split("\n\n", 1)[1] for name in ("job", plan.scheduler.name, "rank")]
-    return "\n".join(
-        [
-            *parts,
-            look_up.replace("selftest_root", "hpcgen_root").rstrip() + "\n",
-            f"selftest_helpers() {{ echo {' '.join(helpers)}; }}\n",
-            f"selftest_source() {{\n    cat {quoting.as_input(_source('world.c'))}\n}}\n",
-            quoting.statement(["selftest_job", plan.gpu_variable, *map(quoting.quote, dict.fromkeys(compilers(plan)))]),
-        ]
-    )
-
-
-def _source(name: str) -> str:
-    return (TEMPLATES / "selftest" / name).read_text(encoding="utf-8")
+    return str(parts_for(plan).selftest.script(list(dict.fromkeys(compilers(plan)))))
 
 
 def compilers(plan: Plan) -> Iterator[str]:

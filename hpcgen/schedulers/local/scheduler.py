@@ -7,11 +7,9 @@ import sys
 from typing import Any
 
 from hpcgen.errors import BadValue, Report, counted
-from hpcgen.model import Code, Counts, Directive, Plan, Scheduler
-from hpcgen.schedulers.common import ENTER, find_gpus
+from hpcgen.model import Directive, Plan, Scheduler
 from hpcgen.schedulers.local import LocalDescriptor
 from hpcgen.schedulers.local.gpus import MachineGpus
-from hpcgen.shell import quoting
 from hpcgen.spec.job import MPI_LAUNCHERS, Job
 from hpcgen.spec.schedulers import BATCH_SYSTEMS, sections
 from hpcgen.spec.site import Site
@@ -36,10 +34,6 @@ def _names_ranks(job: Job) -> bool:
 
 
 class Local(LocalDescriptor, Scheduler):
-    hydra_bootstrap = "fork"
-    remote_shell: str | None = None
-    node_name = '"$1"'
-
     def adapt(self, job: Job, site: Site, report: Report) -> Job:
         ignored = [key for key in _FOR_A_SCHEDULER if key in job.model_fields_set]
         ignored += [f"gpu.{key}" for key in _GPU_REQUESTS if key in job.gpu.model_fields_set]
@@ -80,29 +74,6 @@ class Local(LocalDescriptor, Scheduler):
 
     def split(self, text: str) -> list[Directive]:
         raise BadValue("there is no scheduler to read a directive", f"Move it under {sections(BATCH_SYSTEMS)}.")
-
-    def prologue(self, plan: Plan) -> Code:
-        lines, parts = ["hpcgen_read_allocation"], ["local"]
-        if plan.request.gpus_per_node and plan.job.gpu.include:
-            lines.append(f"export {plan.gpu_variable}={quoting.quote(','.join(plan.job.gpu.include))}")
-        if plan.request.gpus_per_node:
-            parts += find_gpus(plan).parts
-            lines += [
-                *find_gpus(plan).lines,
-                '((${#hpcgen_gpus[@]} == hpcgen_gpu_count)) || hpcgen_die "too few GPUs; lower gpus_per_node"',
-            ]
-        if plan.array:
-            lines.append("export HPCGEN_INDEX=${hpcgen_index:?run one element with: hpcgen run JOB --index N}")
-        if plan.job.checkpoint:
-            lines += ["export HPCGEN_RESTART=${hpcgen_restart:-0}", "hpcgen_requeues=$HPCGEN_RESTART"]
-            parts.append("local_requeue")
-        return Code(tuple(lines), tuple(parts))
-
-    def given_mps(self, plan: Plan) -> Code:
-        return Code()
-
-    def on_each_node(self, plan: Plan, counts: Counts, function: str, *options: str) -> Code:
-        return Code((f'exec {ENTER} {function} "${{hpcgen_hosts[0]}}"',))
 
 
 SCHEDULER = Local()

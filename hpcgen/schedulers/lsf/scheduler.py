@@ -6,13 +6,13 @@ import functools
 import os
 import re
 from pathlib import Path
+from typing import Any
 
 from hpcgen.errors import BadValue, Report
-from hpcgen.model import Code, Counts, Directive, Plan, Role, Scheduler
+from hpcgen.model import Directive, Plan, Role, Scheduler
 from hpcgen.results import EVERYONE, GROUP, readers
 from hpcgen.schedulers.common import file_stem
 from hpcgen.schedulers.lsf import LsfDescriptor, gpus, header, options, requirements
-from hpcgen.shell import quoting
 from hpcgen.spec.job import Job
 from hpcgen.spec.site import Site
 
@@ -30,10 +30,6 @@ _LOG_OPTIONS = ("-o", "-oo", "-e", "-eo")
 
 
 class Lsf(LsfDescriptor, Scheduler):
-    hydra_bootstrap = "lsf"
-    remote_shell: str | None = "blaunch"
-    node_name = '"$1"'
-
     option_roles = _ROLES
     same_as = {"-oo": "-o", "-eo": "-e", "-Ne": "-N", "-rn": "-r"}
     repeatable = frozenset({"-f", "-data", "-ext"})
@@ -75,9 +71,6 @@ class Lsf(LsfDescriptor, Scheduler):
             return raw._replace(value=" ".join(dict.fromkeys(" ".join(values).split())))
         return raw
 
-    def names_hosts(self, site: Site) -> bool:
-        return bool(site.settings.mpi_hosts)
-
     def binds(self, launcher: str) -> bool:
         return True
 
@@ -87,37 +80,20 @@ class Lsf(LsfDescriptor, Scheduler):
     def starts_on_node(self, site: Site) -> bool:
         return bool(site.settings.allocation == "slots")
 
-    def prologue(self, plan: Plan) -> Code:
-        lines, parts = ["hpcgen_read_allocation"], ["lsf"]
-        if not self.starts_on_node(plan.site):
-            lines += ["# The first host is a launch node.", 'hpcgen_hosts=("${hpcgen_hosts[@]:1}")']
-        if plan.in_array:
-            shifted = "$((LSB_JOBINDEX - 1)) # LSF counts from 1"
-            lines.append(f"export HPCGEN_INDEX={shifted if header.index_shift(plan) else '$LSB_JOBINDEX'}")
-        if plan.uses_mps and gpus.syntax(plan.site.lsf) == "legacy":
-            lines.append(
-                "# This LSF sets the MPS variable instead of a GPU list, so a list can only be the submitter's."
-            )
-            lines.append("[[ -z ${CUDA_MPS_PIPE_DIRECTORY-} ]] || unset CUDA_VISIBLE_DEVICES")
-        logs = _prepare_logs(plan)
-        lines += logs.lines
-        parts += logs.parts
-        if plan.job.checkpoint:
-            parts.append("lsf_requeue")
-            lines.append("hpcgen_count_restarts")
-            if plan.job.checkpoint.requeue:
-                paths = [_at_run_time(path) for path in (plan.output, plan.error or plan.output)]
-                lines.append(f"hpcgen_append_to {' '.join(paths)}")
-        return Code(tuple(lines), tuple(parts))
-
-    def given_mps(self, plan: Plan) -> Code:
-        # Sites that allocate whole nodes start the daemon in its default place, and name none.
-        named = plan.uses_mps and self.starts_on_node(plan.site)
-        return Code(("hpcgen_number_mps_gpus",), ("lsf_mps",)) if named else Code()
-
-    def on_each_node(self, plan: Plan, counts: Counts, function: str, *options: str) -> Code:
-        words = ["hpcgen_blaunch", function, quoting.quote(plan.program("blaunch")), *options]
-        return Code((quoting.statement(words),), ("lsf_blaunch", "functions", "each", "processes"))
+    def script_values(self, plan: Plan) -> dict[str, Any]:
+        logs = {found.option[1]: found.value or "" for found in plan.directives if found.option in _LOG_OPTIONS}
+        folders = dict.fromkeys(os.path.dirname(path) for path in logs.values() if "/" in path and path != os.devnull)
+        files = [path for path in plan.sources if os.path.isfile(path)]
+        allowed = readers(files, Path(logs["o"]).parent) if files and "o" in logs else EVERYONE
+        return {
+            "shifts_index": plan.in_array and header.index_shift(plan),
+            "legacy_mps": plan.uses_mps and gpus.syntax(plan.settings) == "legacy",
+            "log_folders": list(map(_at_run_time, folders)),
+            "private_log": allowed != EVERYONE and _at_run_time(logs["o"]),
+            "group_may_read": allowed & GROUP,
+            "output": _at_run_time(plan.output),
+            "error": _at_run_time(plan.error or plan.output),
+        }
 
     def warning_signal(self, job: Job) -> str:
         return header.WARNING_SIGNAL
@@ -132,24 +108,9 @@ def _keep_gpu_variables(earlier: str, later: str) -> str:
     return later
 
 
-def _prepare_logs(plan: Plan) -> Code:
-    """LSF writes the logs when the job ends, so the script can still make their folders and say who may read them."""
-    logs = {found.option[1]: found.value or "" for found in plan.directives if found.option in _LOG_OPTIONS}
-    folders = dict.fromkeys(os.path.dirname(path) for path in logs.values() if "/" in path and path != os.devnull)
-    lines, parts = [], []
-    if folders:
-        words = " ".join(map(_at_run_time, folders))
-        lines.append(f"[[ -z ${{LSB_JOBID-}} ]] || mkdir -p -- {words} # or LSF would drop the log")
-    files = [path for path in plan.sources if os.path.isfile(path)]
-    if files and "o" in logs and (allowed := readers(files, Path(logs["o"]).parent)) != EVERYONE:
-        lines.append(f"hpcgen_close_log {'o' if allowed & GROUP else 'go'} {_at_run_time(logs['o'])}")
-        parts.append("lsf_private")
-    return Code(tuple(lines), tuple(parts))
-
-
 def _at_run_time(log: str) -> str:
-    text = log.replace("$", "$$").replace("%J", "${LSB_JOBID-}").replace("%I", "${LSB_JOBINDEX-}")
-    return quoting.quote_expanding(text)
+    """The path as a job's keys would write it, with variables in place of LSF's patterns."""
+    return log.replace("$", "$$").replace("%J", "${LSB_JOBID-}").replace("%I", "${LSB_JOBINDEX-}")
 
 
 SCHEDULER = Lsf()

@@ -6,11 +6,9 @@ import os
 import re
 
 from hpcgen.errors import Report
-from hpcgen.model import Code, Counts, Directive, Plan, Role, Scheduler
-from hpcgen.schedulers.common import ENTER, file_stem
+from hpcgen.model import Directive, Plan, Role, Scheduler
+from hpcgen.schedulers.common import file_stem
 from hpcgen.schedulers.slurm import SlurmDescriptor, header, options
-from hpcgen.schedulers.slurm.steps import forget_outer_job, srun
-from hpcgen.shell import quoting
 from hpcgen.spec.site import Site
 
 _ROLES: dict[str, Role] = {
@@ -39,14 +37,14 @@ _SAME_AS = {
     "--no-requeue": "--requeue",
     "--oversubscribe": "--exclusive",
 }
+# srun takes these options from SLURM_* variables too, which a job that was submitted from another inherits.
+_OF_STEPS = """--mem-per-cpu --mem-per-gpu --gpus --gpus-per-node --gpus-per-task --gpus-per-socket --gpu-bind
+    --tres-bind --tres-per-task --cpus-per-gpu --ntasks-per-gpu --distribution --hint --cpu-bind"""
+_FROM_VARIABLES = {"--mem": "MEM_PER_NODE"} | {name: name[2:].upper().replace("-", "_") for name in _OF_STEPS.split()}
 _GPU_GRES = re.compile(r"(?:^|,)(?:gres[:/])?gpu(?:$|[:,=])")
 
 
 class Slurm(SlurmDescriptor, Scheduler):
-    hydra_bootstrap = "slurm"
-    remote_shell: str | None = None
-    node_name = '"${SLURMD_NODENAME:-$1}"'
-
     option_roles = _ROLES
     same_as = _SAME_AS
 
@@ -89,40 +87,15 @@ class Slurm(SlurmDescriptor, Scheduler):
         stated = next((found.value for found in plan.directives if found.option in ("--clusters", "--cluster")), None)
         return os.environ.get("SBATCH_CLUSTERS") or os.environ.get("SLURM_CLUSTERS") or stated
 
-    def names_hosts(self, site: Site) -> bool:
-        return False
-
     def binds(self, launcher: str) -> bool:
         return launcher in ("srun", "torch", "none")
 
     def gives_whole_nodes(self, site: Site) -> bool:
         return bool(site.settings.gpu_request == "step")
 
-    def prologue(self, plan: Plan) -> Code:
-        lines = ["hpcgen_read_allocation"]
-        if plan.in_array:
-            lines.append("export HPCGEN_JOB_ID=${SLURM_ARRAY_JOB_ID:-$HPCGEN_JOB_ID} HPCGEN_INDEX=$SLURM_ARRAY_TASK_ID")
-        parts, has_steps = ["slurm"], plan.launches and (plan.launcher.name != "none" or plan.job.container.image)
-        if has_steps:
-            lines += forget_outer_job(plan)
-            if plan.job.script:
-                lines.append("export SLURM_OVERLAP=1 # or one launch would wait for another to end")
-        if plan.job.checkpoint:
-            lines += ["hpcgen_count_restarts", "hpcgen_on_failure=hpcgen_note_preemption"]
-            parts += ["slurm_id", "slurm_requeue"]
-        elif has_steps:
-            lines.append("hpcgen_on_failure=hpcgen_await_preemption")
-            parts += ["slurm_id", "slurm_preemption"]
-        return Code(tuple(lines), tuple(parts))
-
-    def given_mps(self, plan: Plan) -> Code:
-        return Code()
-
-    def on_each_node(self, plan: Plan, counts: Counts, function: str, *options: str) -> Code:
-        step = srun(plan, Counts(counts.nodes, "1", counts.nodes), plan.request.cpus_per_node)
-        # `none` keeps Slurm's PMI variables from making the workers look like MPI ranks.
-        words = ["hpcgen_exec", *step.lines, "--mpi=none", "--cpu-bind=none", *options, ENTER, function]
-        return Code((quoting.statement(words),), step.parts)
+    def script_values(self, plan: Plan) -> dict[str, list[str]]:
+        stated = {directive.option for directive in plan.directives}
+        return {"inherited_options": [name for option, name in _FROM_VARIABLES.items() if option not in stated]}
 
 
 SCHEDULER = Slurm()

@@ -1,0 +1,15 @@
+"""The job with no launcher."""
+
+from __future__ import annotations
+
+from hpcgen.errors import Report
+from hpcgen.model import Launcher, Plan
+
+
+class Once(Launcher):
+    name = "none"
+    visible = "all"
+
+    def check_arguments(self, plan: Plan, report: Report) -> None:
+        if plan.job.launcher_args:
+            report.error("launcher_args", "there is no launcher to take them", "Name one with `launcher`.")

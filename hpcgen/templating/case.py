@@ -1,0 +1,172 @@
+"""Which case a job is. The templates ask this, so that a script carries nothing for any other."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Literal, NamedTuple
+
+from hpcgen import containers
+from hpcgen.model import Plan
+from hpcgen.resolve.shell_text import other_shell
+from hpcgen.shell.quoting import is_misread
+from hpcgen.shell.scanner import is_one_program, scan
+
+_MAY_REPLACE_TRAP = frozenset({"trap", "exec", "source", ".", "eval"})
+_GPU_VARIABLE = re.compile("_VISIBLE_DEVICES|CUDA_MPS_PIPE|GPU_DEVICE_ORDINAL")
+# No function stands in for these, and to none of them is an empty word another folder.
+_PLAIN_TOOLS = frozenset({"cat", "date", "echo", "gzip", "ls", "mkdir", "rm", "tar", "touch"})
+_STOPS_WITH_E = ("sh", "dash", "ksh", "zsh", "csh", "tcsh")
+
+
+class Case(NamedTuple):
+    # The batch shell.
+    shaped: bool
+    """Shell text runs before the command, and may have set options, arrays or traps."""
+    has_options: bool
+    """It may have options before the script's first statement."""
+    may_trap: bool
+    """The job may replace the EXIT trap, or the shell itself."""
+    may_background: bool
+    may_move: bool
+    """It may have left the submission folder by the time of a launch."""
+    sets_gpu_list: bool
+    """The job may set a variable that belongs to one host."""
+    starts_on_node: bool
+    in_array: bool
+    packs: bool
+    hosts_vary: bool
+    """Raw directives decide the number of hosts."""
+    fits_cpus: bool
+    """Threads, and perhaps ranks, follow a limit that only the running job can see."""
+
+    # The ending.
+    cleans: bool
+    guards_cleanup: bool
+    """An empty variable could change a path there."""
+    site_cleans: bool
+    site_follows: bool
+    """A site's template adds to the block `job`."""
+    own_mps: bool
+    supervised: bool
+    """Something must follow the job however it ends. If not, the job keeps the batch shell and its `$$`."""
+    leaves: bool
+    """The job's variables must still be in place when its shell exits."""
+
+    # The command.
+    interpreter: tuple[str, ...]
+    """The words that start the job's shell, if that is not bash."""
+    takes_arguments: bool
+    runs_in_bash: bool
+    as_typed: bool
+    """Its words mean the same in the batch shell as in a rank."""
+    shares_shell: bool
+    in_place: bool
+    """The batch shell runs it, with no stage below."""
+    simple: bool
+    """In place, and nothing but one program runs."""
+    bare: bool
+    """Launched, and nothing else runs in the batch shell. So the launch needs no subshell."""
+
+    # The launch.
+    direct: bool
+    """No launcher or scheduler stands between the batch shell and the next stage."""
+    forks: bool
+    has_node_stage: bool
+    size_varies: bool
+    chooses_hosts: bool
+    holds_back: bool
+    """The first host's GPU list must be kept from the others."""
+    container: Literal["rank", "node", "job"] | None
+    """What one container holds."""
+    mounts: tuple[str, ...]
+    passed_names: tuple[str, ...]
+
+
+def case_of(plan: Plan) -> Case:
+    job, site, launcher, scheduler = plan.job, plan.site, plan.launcher, plan.scheduler
+    container, interpreter, templates = containers.scope(plan), _interpreter(plan), bool(plan.profile.templates)
+    command = job.command if isinstance(job.command, str) and not interpreter else ""
+    wrapped = container or job.checkpoint or job.timeouts.patch_torch or plan.uses_mps or plan.bind == "gpu"
+    in_place = not plan.launches if job.script else launcher.name == "none" and not wrapped
+
+    has_options = bool(job.shell or site.login_shell or templates)
+    shaped = bool(has_options or job.init or job.setup or job.modules or job.conda or job.venv or site.setup)
+    texts = (site.setup, job.init, job.setup, "" if interpreter else job.script, command if in_place else "")
+    bodies = [scan(text) for text in texts if text]
+    may_trap = templates or any(body.programs & _MAY_REPLACE_TRAP for body in bodies)
+    one_program = bool(command) and is_one_program(command) and not scan(command).programs & _MAY_REPLACE_TRAP
+    # Without a folder, the program's name could be that of a function or an alias that the job has defined.
+    is_unshaped = not shaped or (one_program and not may_trap and "/" in command.split()[0])
+    as_typed = one_program and is_unshaped and not is_misread(command)
+
+    site_cleans, site_follows = _site_extends(plan, "cleanup"), _site_extends(plan, "job")
+    cleans, own_mps = site_cleans or bool(job.cleanup.strip()), plan.uses_mps and not scheduler.starts_mps
+    supervised, packs = cleans or own_mps or bool(job.checkpoint), bool(job.sweep) and job.pack > 1
+    alone = not (shaped or supervised or job.script)
+
+    # No scheduler reaches into a container that holds the whole job.
+    reaches_hosts = launcher.reaches_hosts(() if container == "job" else scheduler.launchers)
+    direct = not reaches_hosts and job.nodes == 1 and not containers.needs_launcher(plan)
+    forks = launcher.forks and (launcher.native or not reaches_hosts)
+    starts_on_node, hosts_vary = scheduler.starts_on_node(site), bool(plan.raw_roles & {"nodes", "tasks"})
+    leaves_host = job.nodes > 1 or hosts_vary or not starts_on_node
+    return Case(
+        shaped=shaped,
+        has_options=has_options,
+        may_trap=may_trap,
+        may_background=may_trap or any(body.backgrounds for body in bodies),
+        may_move=bool(shaped or job.script or job.workdir or "workdir" in plan.raw_roles),
+        sets_gpu_list=may_trap or any(map(_GPU_VARIABLE.search, (*texts, *job.env))),
+        starts_on_node=starts_on_node,
+        in_array=plan.in_array,
+        packs=packs,
+        hosts_vary=hosts_vary,
+        fits_cpus=launcher.per_node or not scheduler.allocates or container == "job",
+        cleans=cleans,
+        guards_cleanup=cleans and (may_trap or any(body.functions for body in bodies) or _has_paths(job.cleanup)),
+        site_cleans=site_cleans,
+        site_follows=site_follows,
+        own_mps=own_mps,
+        supervised=supervised,
+        # A command's variables are its ranks', and not cleanup's.
+        leaves=cleans and bool(job.script or site_follows) if supervised else may_trap,
+        interpreter=interpreter,
+        takes_arguments=bool(plan.arguments),
+        runs_in_bash=bool(command),
+        as_typed=as_typed,
+        shares_shell=bool(command) and shaped and not as_typed,
+        in_place=in_place,
+        simple=in_place and alone and not packs and (one_program or not command),
+        bare=alone and not in_place,
+        direct=direct,
+        forks=forks,
+        has_node_stage=forks or launcher.per_node,
+        size_varies=plan.ranks_follow_cpus or (bool(job.script) and not in_place),
+        chooses_hosts=bool(job.script) and not in_place and job.nodes > 1 and not launcher.places_launches,
+        holds_back=bool(plan.request.gpus_per_node) and leaves_host and not direct and container != "job",
+        container=container,
+        mounts=containers.mounts(plan) if container else (),
+        passed_names=containers.passed_names(plan) if container else (),
+    )
+
+
+def _has_paths(cleanup: str) -> bool:
+    """False only where that is plain to see."""
+    body = scan(cleanup)
+    has_variable_near_path = any("$" in line and re.search(r"[/*\\]", line) for line in cleanup.split("\n"))
+    return bool(has_variable_near_path or body.quoted or body.functions or body.programs - _PLAIN_TOOLS)
+
+
+def _interpreter(plan: Plan) -> tuple[str, ...]:
+    words = other_shell(plan.job)
+    stops = plan.job.strict and any(os.path.basename(word) in _STOPS_WITH_E for word in words[:2])
+    return (*words, "-e") if stops else tuple(words)
+
+
+def _site_extends(plan: Plan, block: str) -> bool:
+    if not plan.profile.templates:
+        return False
+    from hpcgen.templating.overrides import extends_block
+
+    return extends_block(plan, block)

@@ -1,0 +1,110 @@
+"""The templates as one job sees them, and the functions that its lines need."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Iterable
+from types import SimpleNamespace
+from typing import Any
+
+from hpcgen import containers
+from hpcgen.model import Plan
+from hpcgen.spec.job import Job
+from hpcgen.spec.schedulers import NO_SCHEDULER
+from hpcgen.templating.case import Case, case_of
+from hpcgen.templating.environment import built_in
+from hpcgen.templating.library import homes, names_in, plain_functions
+
+# The way to the program, which the script shows first.
+_STAGES = ("launch", "hpcgen_launch", "hpcgen_node", "hpcgen_inside", "hpcgen_rank")
+
+# Jobs that differ only in these share their parts. Those are made from a plan without them, so no template can come
+# to depend on one unseen. The two macros that need them take them as arguments.
+_JOB_WITHOUT: dict[str, Any] = dict.fromkeys(
+    ("name", "command", "output", "error", "array", "walltime", "queue", "account", "qos", "mail", "after")
+)
+_PLAN_WITHOUT: dict[str, Any] = dict.fromkeys(
+    ("name", "arguments", "array", "output", "error", "header", "directives", "sources", "queue", "qos", "single_jobs")
+)
+_job_values = operator.itemgetter(*Job.model_fields.keys() - _JOB_WITHOUT)
+_plan_values = operator.attrgetter(*set(Plan._fields) - {"job", "profile", "request", *_PLAN_WITHOUT})
+
+
+class Parts:
+    """What templates know as `use`. `use.mps` has the macros of mps.j2, and is loaded when it is first asked for."""
+
+    def __init__(self, plan: Plan, case: Case) -> None:
+        self._plan, self._case = plan, case
+        self._context = {"use": self, "plan": plan, "job": plan.job, "site": plan.site, "case": case}
+        self._context["gpus"] = plan.request.gpus_per_node
+        self._definitions: dict[tuple[str, ...], str] = {}
+
+    def __getattr__(self, name: str) -> Any:
+        plan, container = self._plan, self._case.container
+        if name in ("scheduler", "remote"):
+            # `remote` is what reaches the hosts of a launch.
+            scheduler = NO_SCHEDULER if name == "remote" and container == "job" else plan.scheduler
+            part = self._load("schedulers/_defaults", f"schedulers/{scheduler.name}")
+        elif name == "launcher":
+            part = self._load("launchers/_defaults", f"launchers/{plan.launcher.template}")
+        elif name == "container":
+            part = self._load("containers/_defaults", *[f"containers/{containers.template(plan)}"] * bool(container))
+        else:
+            part = self._load(name)
+        setattr(self, name, part)
+        return part
+
+    def _load(self, *names: str) -> SimpleNamespace:
+        modules = [vars(built_in(f"{name}.j2").make_module(self._context)) for name in names]
+        return SimpleNamespace(**functools.reduce(operator.or_, modules))
+
+    def functions_called_by(self, code: str) -> str:
+        """The definitions of what the code calls, and of what that calls in turn."""
+        offers_launch = bool(self._plan.job.script) and not self._case.in_place
+        names = (*["launch"] * offers_launch, *dict.fromkeys(names_in(code)))
+        if names not in self._definitions:
+            found: dict[str, str] = {}
+            self._define(names, found)
+            order = dict.fromkeys([*_STAGES, *found])
+            self._definitions[names] = "".join(f"{found[name]}\n" for name in order if found.get(name))
+        return self._definitions[names]
+
+    def _define(self, names: Iterable[str], found: dict[str, str]) -> None:
+        for name in names:
+            if name not in found:
+                found[name] = self._definition(name)
+                self._define(names_in(found[name]), found)
+
+    def _definition(self, name: str) -> str:
+        """Nothing for a variable."""
+        if home := homes().get(name):
+            return str(getattr(getattr(self, home), name)())
+        own = (vars(self)[kind] for kind in ("scheduler", "launcher", "container") if kind in vars(self))
+        macro = next((getattr(part, name) for part in own if hasattr(part, name)), None)
+        return str(macro()) if macro else plain_functions().get(name, "")
+
+
+class _Likeness:
+    """A plan as a cache key, equal to that of any plan with the same parts."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan  # it keeps the profile alive, and so its id unique
+        self.case, self.request = case_of(plan), plan.request._replace(walltime=None)
+        self._values = (id(plan.profile), self.case, self.request, _plan_values(plan), _job_values(vars(plan.job)))
+
+    def __hash__(self) -> int:
+        return hash(self._values[:3])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Likeness) and self._values == other._values
+
+
+@functools.lru_cache(maxsize=16)
+def _shared_parts(like: _Likeness) -> Parts:
+    job = like.plan.job.model_copy(update=_JOB_WITHOUT)
+    return Parts(like.plan._replace(job=job, request=like.request, **_PLAN_WITHOUT), like.case)
+
+
+def parts_for(plan: Plan) -> Parts:
+    return _shared_parts(_Likeness(plan))

@@ -1,0 +1,51 @@
+# shellcheck shell=bash disable=SC1090,SC1091
+
+# Module systems are not written for `set -e`, which is off on the left of `||`.
+hpcgen_load() {
+    for hpcgen_name in "${MODULESHOME:-/usr/share/Modules}/init/bash" /etc/profile.d/{modules,lmod,z00_lmod}.sh; do
+        type module &>/dev/null || [[ ! -r $hpcgen_name ]] || source "$hpcgen_name" || :
+    done
+    type module &>/dev/null || hpcgen_die "there is no module command; set it up in init, or use shell: /bin/bash -l"
+    for hpcgen_name; do # Environment Modules 3 reports success whatever happens
+        module load "$hpcgen_name" || hpcgen_die "cannot load the module $hpcgen_name"
+        [[ ${MODULE_VERSION-} != 3.* || ${LOADEDMODULES-} == *"${hpcgen_name%/default}"* ]] ||
+            hpcgen_die "cannot load the module $hpcgen_name"
+    done
+}
+
+# `activate` needs a shell function that a batch shell lacks. It is not written for `set -e`, which `||` turns off.
+hpcgen_activate_conda() {
+    local hpcgen_name=$1 hpcgen_tool=conda
+    shift
+    if declare -F conda __conda_activate >/dev/null; then
+        :
+    elif type "${CONDA_EXE:-conda}" &>/dev/null; then
+        eval "$("${CONDA_EXE:-conda}" shell.bash hook)" || :
+    elif type "${MAMBA_EXE:-micromamba}" &>/dev/null; then
+        hpcgen_tool=${MAMBA_EXE:-micromamba}
+        eval "$("$hpcgen_tool" shell hook --shell bash)" || :
+    else
+        hpcgen_die "there is no conda; load it with modules or init"
+    fi
+    "${hpcgen_tool##*/}" activate "$hpcgen_name" || hpcgen_die "cannot activate the conda environment $hpcgen_name"
+}
+
+hpcgen_activate_venv() {
+    source "$1/bin/activate" || hpcgen_die "cannot activate the virtual environment $1"
+    # A moved environment activates without complaint, and leaves the system's Python on PATH.
+    [[ -d ${VIRTUAL_ENV:-$1} ]] || hpcgen_die "the virtual environment $1 was made in $VIRTUAL_ENV, which is gone"
+}
+
+# If a folder is missing, the schedulers run the job in /tmp and say nothing.
+hpcgen_cd() {
+    CDPATH='' cd -- "${1:?the working folder has an empty name}" || hpcgen_die "cannot enter the folder $1"
+}
+
+# hpcgen_interpret COUNT WORD... runs the text on descriptor 3 as a file, named after the first COUNT words.
+hpcgen_interpret() (
+    # In a folder of its own, since Python would import from the one that holds it.
+    hpcgen_private=$(mktemp -d) || exit
+    trap 'rm -rf "$hpcgen_private"' EXIT
+    cat <&3 >"$hpcgen_private/script" || exit
+    "${@:2:$1}" "$hpcgen_private/script" "${@:$1+2}" 3<&-
+)
