@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from hpcgen.errors import HpcgenError
-from hpcgen.lifecycle import exit_status, sending, submit, wait, watching
+from hpcgen.lifecycle import sending, watching
+from hpcgen.lifecycle.sending import submit
+from hpcgen.lifecycle.watching import exit_status
 from hpcgen.schedulers.commands import ask
 from hpcgen.schedulers.slurm.client import CLIENT as SLURM
 from hpcgen.spec.ids import JobId
@@ -29,6 +31,10 @@ def queued(id, state, exit_code="0", name="job"):
 def in_turn(*answers):
     cases = "".join(f"{number}) {answer};; " for number, answer in enumerate(answers, 1))
     return f"echo >> calls; case $(wc -l < calls) in {cases}esac"
+
+
+def wait(id):
+    return watching.wait(watching.Poller(SLURM), [JobId(id)])[JobId(id)]
 
 
 @pytest.fixture
@@ -101,7 +107,7 @@ def test_waiting_outlasts_an_outage_a_requeue_and_forgotten_elements(fake, hurry
     first = f"{queued('9_0', 'FAILED', '768')}; {queued('9_1', 'PREEMPTED')}; {queued('9_2', 'RUNNING')}"
     last = f"echo Welcome; {queued('9_1', 'COMPLETED')}; {queued('9_2', 'FAILED', '0:9')}"
     fake("squeue", in_turn(first, outage, queued("9_1", "PENDING"), last))
-    records = wait(SLURM, JobId("9"))
+    records = wait("9")
     assert [(record.id, record.status) for record in records] == [("9_0", 3), ("9_1", 0), ("9_2", 137)]
     assert (exit_status(records), records[0].output, records[0].error) == (3, "/home/me/job-0009.out", None)
 
@@ -110,23 +116,21 @@ def test_a_short_job_is_seen_to_end_before_it_is_forgotten(fake, hurry):
     both = f"{queued('8', 'RUNNING')}; {queued('9', 'FAILED', '256')}"
     fake("squeue", in_turn("echo Timeout >&2; exit 1", "exit 1", both, queued("8", "COMPLETED")))
     troubles = []
-    found = watching.wait_for_all(watching.Poller(SLURM, troubles.append), [JobId("8"), JobId("9")])
+    found = watching.wait(watching.Poller(SLURM, troubles.append), [JobId("8"), JobId("9")])
     assert ([exit_status(records) for records in found.values()], len(troubles)) == ([0, 1], 1)
 
 
 @pytest.mark.parametrize(("state", "status"), [("TIMEOUT", 124), ("CANCELLED", 1), ("NODE_FAIL", 1), ("COMPLETED", 0)])
 def test_only_success_has_the_status_0(fake, hurry, state, status):
     fake("squeue", queued("9", state))
-    assert exit_status(wait(SLURM, JobId("9"))) == status
+    assert exit_status(wait("9")) == status
 
 
-def test_waiting_ends_at_its_timeout_or_a_lasting_outage(fake, hurry, monkeypatch):
-    fake("squeue", queued("9", "PENDING"))
-    assert [record.state for record in wait(SLURM, JobId("9"), timeout=0.1)] == ["pending"]
+def test_waiting_ends_at_a_lasting_outage(fake, hurry, monkeypatch):
     monkeypatch.setattr(watching, "PATIENCE", 0.1)
     fake("squeue", "echo 'Unable to contact slurm controller' >&2; exit 1")
     with pytest.raises(HpcgenError, match="Unable to contact"):
-        wait(SLURM, JobId("9"))
+        wait("9")
 
 
 def test_a_day_of_waiting_asks_twice_a_minute():
@@ -149,7 +153,7 @@ def test_without_accounting_a_forgotten_job_still_has_its_log(fake, hurry, tmp_p
     fake("squeue", FORGETS)
     fake("sacct", NO_ACCOUNTING)
     with pytest.raises(HpcgenError, match="forgotten how"):
-        wait(SLURM, JobId("9"))
+        wait("9")
     (tmp_path / "logs").mkdir()
     for name in ("a-9_10.out", "a-9_2.out", "a-9.sh", "a-19_2.out", "a-92.out", "a-5_9.out"):
         (tmp_path / "logs" / name).write_text(f"{name}\n")
