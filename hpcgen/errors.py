@@ -26,6 +26,9 @@ class Diagnostic(NamedTuple):
     key: str = ""
     severity: Literal["error", "note"] = "error"
     code: str = ""
+    meant: str = ""
+    """For an unknown key, the one that was probably meant."""
+    mended_by_submit: bool = False
 
     def __str__(self) -> str:
         label = f"{self.severity} {self.code}".rstrip()
@@ -56,9 +59,13 @@ class HpcgenError(Exception):
         return "\n".join(map(str, self.diagnostics))
 
 
-def refusal(message: str, remedy: str = "", origin: Origin | None = None) -> HpcgenError:
+def refusal(message: str, remedy: str = "", origin: Origin | None = None, key: str = "") -> HpcgenError:
     """An error with a single reason."""
-    return HpcgenError(Diagnostic(message, remedy, origin))
+    return HpcgenError(Diagnostic(message, remedy, origin, key))
+
+
+def note(message: str, remedy: str = "", origin: Origin | None = None) -> Diagnostic:
+    return Diagnostic(message, remedy, origin, severity="note")
 
 
 class BadValue(ValueError):
@@ -83,11 +90,12 @@ class Report:
             key = key.rpartition(".")[0]
         return self.origins.get(key) or (Origin(self.file) if self.file else None)
 
-    def error(self, key: str, message: str, remedy: str = "") -> None:
-        self.diagnostics.append(Diagnostic(message, remedy, self.origin(key), key))
+    def error(self, key: str, message: str, remedy: str = "", *, meant: str = "") -> None:
+        self.diagnostics.append(Diagnostic(message, remedy, self.origin(key), key, meant=meant))
 
-    def note(self, key: str, message: str, remedy: str = "") -> None:
-        self.diagnostics.append(Diagnostic(message, remedy, self.origin(key), key, "note"))
+    def note(self, key: str, message: str, remedy: str = "", *, mended_by_submit: bool = False) -> None:
+        found = Diagnostic(message, remedy, self.origin(key), key, "note", mended_by_submit=mended_by_submit)
+        self.diagnostics.append(found)
 
     @contextlib.contextmanager
     def at(self, key: str) -> Iterator[None]:
@@ -121,12 +129,15 @@ def in_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     return sorted(dict.fromkeys(diagnostics), key=place)
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A question that names the nearest known word, or nothing if none is near."""
+def nearest(word: str, known: Iterable[str]) -> str:
+    """The nearest known word, or nothing if none is near."""
     import difflib
 
-    nearest = difflib.get_close_matches(word.lower().replace("-", "_")[:80], list(known), n=1, cutoff=0.7)
-    return f"Did you mean `{nearest[0]}`?" if nearest else ""
+    return "".join(difflib.get_close_matches(word.lower().replace("-", "_")[:80], list(known), n=1, cutoff=0.7))
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    return f"Did you mean `{guess}`?" if (guess := nearest(word, known)) else ""
 
 
 def counted(count: int, noun: str) -> str:

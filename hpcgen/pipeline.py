@@ -17,6 +17,11 @@ class Planned(NamedTuple):
     notes: list[Diagnostic]
 
 
+def naming_profile(job: Document, settings: Sequence[Document]) -> Document:
+    """The layer whose `profile` counts."""
+    return next((layer for layer in reversed(settings) if "profile" in layer.data), job)
+
+
 def plan_job(
     job: Document,
     profile: str | None = None,
@@ -29,9 +34,8 @@ def plan_job(
     report = Report(job.file, job.origins)
     if job.data.keys() & {"extends", "queues", "node_types"} and not job.data.keys() & {"command", "script"}:
         raise refusal("this is a profile, not a job", "Name it with `--profile`.", Origin(job.file))
-    naming = next((layer for layer in reversed(settings) if "profile" in layer.data), job)
     try:
-        chosen = choose_profile(profile, naming, report)
+        chosen = choose_profile(profile, naming_profile(job, settings), report)
     except HpcgenError as error:
         raise HpcgenError(*in_order([*job.problems, *error.diagnostics])) from None
     plan = resolve([job, *settings], chosen, arguments, report, force=force)

@@ -9,6 +9,7 @@ from hpcgen.resolve.planning import resolve
 from hpcgen.resolve.shell_text import bash_complaint
 from hpcgen.spec.documents import Document, from_mapping
 from hpcgen.spec.profiles import Profile, profile_in
+from hpcgen.spec.site import Site
 from hpcgen.templating import write_script
 
 _TRIAL = "<trial job>"
@@ -33,6 +34,9 @@ def check_profile(document: Document) -> list[Diagnostic]:
 
 def _try_queue(profile: Profile, queue: str | None, report: Report) -> None:
     job = from_mapping(trial_job(profile.site, queue, 1, 1) | {"command": "true"}, _TRIAL)
+    if queue:  # or a refusal would have every other queue tried too
+        keys = dict(profile.site) | {"queues": {queue: profile.site.queues[queue]}}
+        profile = profile._replace(site=Site.model_construct(profile.site.model_fields_set, **keys))
     # It is forced, because only a real job can bring the keys that the site requires.
     plan = resolve([job], profile, (), Report(job.file, job.origins), force=True)
     for breach in breaches(plan.request, profile.site, queue):

@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 
 from hpcgen.cli.options import ForceOption, ProfileOption, SetOption
-from hpcgen.cli.output import emit, emit_json, report
-from hpcgen.errors import BadValue, Diagnostic, HpcgenError, Origin, Report, counted, refusal
+from hpcgen.cli.output import emit, emit_json, printable, report
+from hpcgen.errors import BadValue, HpcgenError, Origin, Report, counted, note, refusal
 from hpcgen.lifecycle import watching
 from hpcgen.lifecycle.chains import Batch
 from hpcgen.lifecycle.logs import Piece, follow, pieces
@@ -27,7 +27,7 @@ _COLUMNS = ("id", "name", "state", "status", "queue", "hosts", "reason")
 
 
 def _note(message: str, remedy: str = "", origin: Origin | None = None) -> None:
-    report([Diagnostic(message, remedy, origin, severity="note")])
+    report([note(message, remedy, origin)])
 
 
 def _client_and_ids(option: str | None, texts: Sequence[str]) -> tuple[Client, list[JobId]]:
@@ -90,7 +90,7 @@ def _poller(client: Client) -> watching.Poller:
 
 def _wait(batch: Batch, jobs: Sequence[JobId]) -> int:
     try:
-        found = watching.wait_for_all(_poller(batch.client), jobs)
+        found = watching.wait(_poller(batch.client), jobs)
     except KeyboardInterrupt:
         _note("stopped waiting; what was submitted goes on", f"`hpcgen cancel {' '.join(map(str, jobs))}` ends it.")
         return 130
@@ -134,13 +134,9 @@ def _table(records: Iterable[Record]) -> str:
     rows = [[column.upper() for column in _COLUMNS]]
     for record in records:
         values = (_or_null(getattr(record, column)) for column in _COLUMNS)
-        rows.append(["-" if value is None else _printable(str(value)) for value in values])
+        rows.append(["-" if value is None else printable(str(value)) for value in values])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows)
-
-
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else "?" for character in text)
 
 
 def logs(

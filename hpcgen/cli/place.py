@@ -11,7 +11,7 @@ import typer
 from rich.text import Text
 
 from hpcgen.cli.output import emit, emit_json, report
-from hpcgen.errors import BadValue, Diagnostic, HpcgenError, counted
+from hpcgen.errors import BadValue, counted, note, refusal
 from hpcgen.topology import picture
 from hpcgen.topology.assume import with_cores
 from hpcgen.topology.choose import Choice, Machine, Wanted, choose
@@ -41,21 +41,21 @@ def place(
     try:
         wanted = Wanted(gpus, cpus, 0 if memory is None else parse_size(memory))
     except BadValue as error:
-        raise HpcgenError(Diagnostic(str(error), error.remedy, key="--memory")) from None
+        raise refusal(str(error), error.remedy, key="--memory") from None
     machines = _machines(topology or [], used_gpus or [], used_cpus or [])
     choice = choose(machines, wanted)
 
-    report(note for machine in machines for note in machine.topology.notes)
+    report(found for machine in machines for found in machine.topology.notes)
     if not choice:
         reasons = [f"{machine.name} has {machine.shortfall(wanted)}" for machine in machines]
         if json:
             emit_json({"fits": False, "affinity": False, "reasons": reasons})
-        raise HpcgenError(Diagnostic("the request does not fit", "\n".join(reasons)))
+        raise refusal("the request does not fit", "\n".join(reasons))
     if json:
         emit_json(_as_json(choice))
     elif docker:
         if len(machines) > 1 or not choice.affinity:
-            report([Diagnostic(_verdict(choice), severity="note")])
+            report([note(_verdict(choice))])
         emit(shlex.join(_docker_flags(choice, wanted)) + "\n")
     else:
         _show(choice)
@@ -73,7 +73,7 @@ def _machines(files: Sequence[str], used_gpus: Sequence[str], used_cpus: Sequenc
     gpus, cpus = _by_machine("--used-gpus", used_gpus, found), _by_machine("--used-cpus", used_cpus, found)
     for name, layout in found.items():
         if unknown := gpus[name] - {gpu.index for gpu in layout.gpus}:
-            raise HpcgenError(Diagnostic(f"{name} has no GPU {format_ids(unknown)}", key="--used-gpus"))
+            raise refusal(f"{name} has no GPU {format_ids(unknown)}", key="--used-gpus")
     return [Machine(name, layout, gpus[name], cpus[name]) for name, layout in found.items()]
 
 
@@ -89,7 +89,7 @@ def _by_machine(option: str, values: Sequence[str], names: Collection[str]) -> d
                 raise BadValue(problem, "Write " + " or ".join(f"`{known}={ids}`" for known in names) + ".")
             used[name] = used[name].union(parse_ids(ids))
         except BadValue as error:
-            raise HpcgenError(Diagnostic(str(error), error.remedy, key=option)) from None
+            raise refusal(str(error), error.remedy, key=option) from None
     return used
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from hpcgen.admin.showing import show
-from hpcgen.cli.output import emit, report
+from hpcgen.cli.output import emit, printable, report
 from hpcgen.errors import HpcgenError, Report, refusal
 from hpcgen.schedulers import optional_part
 from hpcgen.spec.documents import Document
@@ -31,15 +31,11 @@ def list_profiles() -> None:
             cells = [profile.scheduler, profile.site.description or "", profile.site.status or ""]
         except HpcgenError:
             cells = ["", "", "faulty: `hpcgen check` on the file says why"]
-        rows.append([*map(_printable, (name, *cells, "" if is_built_in(file) else file))])
+        rows.append([*map(printable, (name, *cells, "" if is_built_in(file) else file))])
     console = terminal()
     if not console.is_terminal:  # one line for each, for grep
         console.width = 1 << 12
     console.print(filled_table(dict(zip(_COLUMNS, zip(*rows, strict=True), strict=True))))
-
-
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else "?" for character in text)
 
 
 @app.command("show")

@@ -9,7 +9,7 @@ import typer
 from hpcgen.cli.options import ForceOption, JobArgument, ProfileOption, SetOption
 from hpcgen.cli.output import report
 from hpcgen.errors import Report
-from hpcgen.pipeline import plan_job
+from hpcgen.pipeline import naming_profile, plan_job
 from hpcgen.running import local_profile, run_here
 from hpcgen.spec.documents import from_setting, read_document
 
@@ -25,7 +25,7 @@ def run(
     """Run a job on this machine, and return its status. Words after -- become its arguments."""
     document = read_document(job)
     layers = [from_setting(setting) for setting in settings or ()]
-    naming = next((layer for layer in reversed(layers) if "profile" in layer.data), document)
+    naming = naming_profile(document, layers)
     choice = Report(naming.file, naming.origins)
     plan, notes = plan_job(document, local_profile(profile, naming, choice), layers, context.obj, force=force)
     report([*choice.diagnostics, *notes])

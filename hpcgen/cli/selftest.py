@@ -13,11 +13,13 @@ from rich.text import Text
 from hpcgen.admin.selftest.display import display
 from hpcgen.admin.selftest.job import plan_test
 from hpcgen.admin.selftest.verdict import judge
-from hpcgen.admin.selftest.waiting import findings_of, watch
+from hpcgen.admin.selftest.waiting import findings_of
 from hpcgen.cli.options import ForceOption, ProfileOption, SetOption
 from hpcgen.cli.output import emit, report
 from hpcgen.errors import Report, counted, refusal
-from hpcgen.lifecycle import cancel, submit
+from hpcgen.lifecycle.sending import submit
+from hpcgen.lifecycle.watching import Poller, cancel, watch
+from hpcgen.pipeline import naming_profile
 from hpcgen.schedulers.client import Client, Record, client_for
 from hpcgen.spec.documents import Document, from_setting
 from hpcgen.spec.ids import JobId
@@ -34,8 +36,7 @@ def selftest(
 ) -> None:
     """Run a short two-node job, and check what each rank got. Start it in a folder that the nodes can see."""
     layers, choice = [from_setting(setting) for setting in settings or ()], Report()
-    naming = next((layer for layer in reversed(layers) if "profile" in layer.data), Document({}, {}))
-    site = choose_profile(profile, naming, choice)
+    site = choose_profile(profile, naming_profile(Document({}, {}), layers), choice)
     client = client_for(site)
     plan, notes = plan_test(site, layers, force)
     report([*choice.diagnostics, *notes])
@@ -46,12 +47,8 @@ def selftest(
     sent = submit(plan)
     size = f"{counted(plan.request.nodes, 'node')} with {counted(plan.request.gpus_per_node, 'GPU')} each"
     where = f" to {plan.queue}" if plan.queue else ""
-    print(
-        f"Submitted job {sent.id}{where}: {size}. Ctrl-C cancels it.",
-        *filter(None, [sent.remarks]),
-        sep="\n",
-        file=sys.stderr,
-    )
+    announcement = f"Submitted job {sent.id}{where}: {size}. Ctrl-C cancels it."
+    print(*filter(None, [announcement, sent.remarks]), sep="\n", file=sys.stderr)
     try:
         record = _wait(client, sent.id)
     except KeyboardInterrupt:
@@ -73,7 +70,7 @@ def _wait(client: Client, job: JobId) -> Record:
     columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         task, shown = progress.add_task(f"job {job}"), ""
-        for record in watch(client, job):
+        for record in watch(Poller(client), job, Record(str(job), "", "pending")):
             state = f"job {job}: {record.state}" + (f" ({record.reason})" if record.reason else "")
             progress.update(task, description=state)
             if state != shown and not console.is_terminal:

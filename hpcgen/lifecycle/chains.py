@@ -6,14 +6,13 @@ import signal
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from hpcgen.errors import Diagnostic, HpcgenError, Origin, Report
+from hpcgen.errors import Diagnostic, HpcgenError, Origin, Report, note
 from hpcgen.lifecycle.interruption import deferred_signals
 from hpcgen.lifecycle.sending import Submitted, make_log_folders, submit
 from hpcgen.lifecycle.watching import by_job
 from hpcgen.model import Plan
 from hpcgen.pipeline import plan_job
 from hpcgen.resolve.header import with_header
-from hpcgen.resolve.logs import SUBMIT_MAKES_IT
 from hpcgen.resolve.sweeps import check_header_keeps
 from hpcgen.schedulers.client import client_for
 from hpcgen.spec.documents import Document, read_document
@@ -49,7 +48,7 @@ class Batch:
             try:
                 document = read_document(file)
                 plan, notes = plan_job(document, profile, settings, arguments, force=force)
-                findings.extend(note for note in notes if note.remedy != SUBMIT_MAKES_IT)
+                findings.extend(found for found in notes if not found.mended_by_submit)
                 findings.extend(self._add(document, plan, follows=chain and position > 0))
             except HpcgenError as error:
                 findings.extend(error.diagnostics)
@@ -92,7 +91,7 @@ class Batch:
                     if signals:
                         raise KeyboardInterrupt
                     if len(self.entries) > 1:  # SIGKILL would leave no other chance
-                        on_progress(Diagnostic(f"submitted as job {done[-1].id}", origin=origin, severity="note"))
+                        on_progress(note(f"submitted as job {done[-1].id}", origin=origin))
                 on_success([sent.id for sent in done])
             except (HpcgenError, KeyboardInterrupt, OSError) as error:
                 found = (
@@ -111,7 +110,7 @@ class Batch:
         remedy = f"`hpcgen cancel {' '.join(map(str, ids))}` ends them."
         if self._chain and len(ids) < len(self.entries):
             remedy += f" To go on instead, submit the next file with `--set after={ids[-1]}`."
-        return [Diagnostic(f"these jobs exist: {named}", remedy, severity="note")]
+        return [note(f"these jobs exist: {named}", remedy)]
 
 
 def _after(plan: Plan, previous: JobId) -> Plan:

@@ -125,9 +125,7 @@ def follow(client: Client, poller: Poller, job: JobId, record: Record) -> Iterat
         for _ in range(round(pause / _FILE_PAUSE)):
             time.sleep(_FILE_PAUSE)
             yield from reader.written(record)
-        if (records := poller.poll([job]).get(job)) is not None:
-            latest = records[0] if records else record._replace(state="done")
-            record = latest if latest.output else record._replace(state=latest.state)
+        record = poller.renew(job, record)
 
 
 def _named_after(job: JobId, folder: str | None) -> list[str]:

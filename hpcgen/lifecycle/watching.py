@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 import time
 from collections import defaultdict
@@ -82,18 +81,31 @@ class Poller:
         self._failing_since = None
         return found
 
+    def renew(self, job: JobId, record: Record) -> Record:
+        """The latest record of one job or element. One that has been forgotten has ended, and its logs stay."""
+        if (records := self.poll([job]).get(job)) is None:
+            return record
+        latest = records[0] if records else record._replace(state="done")
+        return latest if latest.output else latest._replace(output=record.output, error=record.error)
 
-def wait(client: Client, job: JobId, timeout: float = math.inf) -> list[Record]:
-    """The job's records once all have ended, or as they stand after `timeout` seconds."""
-    return wait_for_all(Poller(client), [job], timeout)[job]
+
+def watch(poller: Poller, job: JobId, record: Record) -> Iterator[Record]:
+    """The record of one job or element after each pause, up to the one in which it has ended."""
+    for pause in pauses():
+        time.sleep(pause)
+        record = poller.renew(job, record)
+        yield record
+        if record.ended:
+            return
 
 
-def wait_for_all(poller: Poller, jobs: Sequence[JobId], timeout: float = math.inf) -> dict[JobId, list[Record]]:
+def wait(poller: Poller, jobs: Sequence[JobId]) -> dict[JobId, list[Record]]:
+    """The jobs' records once all have ended."""
     # The scheduler forgets the first jobs and elements while the last still run.
     seen: dict[JobId, dict[str, Record]] = {job: {} for job in jobs}
-    unfinished, deadline = dict.fromkeys(jobs), time.monotonic() + timeout
+    unfinished = dict.fromkeys(jobs)
     for pause in pauses():
-        time.sleep(max(0, min(pause, deadline - time.monotonic())))
+        time.sleep(pause)
         for job, records in poller.poll([*unfinished]).items():
             if not records:
                 raise refusal(f"job {job} has ended, but the scheduler has forgotten how", "See its log.")
@@ -101,7 +113,7 @@ def wait_for_all(poller: Poller, jobs: Sequence[JobId], timeout: float = math.in
             seen[job] = {record.id: record for record in (*ended, *records)}
             if all(record.ended for record in records):
                 del unfinished[job]
-        if not unfinished or time.monotonic() >= deadline:
+        if not unfinished:
             break
     return {job: in_order(records.values()) for job, records in seen.items()}
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from hpcgen.errors import Diagnostic, counted
+from hpcgen.errors import Diagnostic, counted, note
 from hpcgen.model import Plan
 from hpcgen.preview.arrays import array_as_json
 from hpcgen.preview.node import THIS_MACHINE, held_gpus, node_for
@@ -54,11 +54,9 @@ def preview(plan: Plan, topology_file: str | None = None) -> Preview:
         assumptions.append(f"every core is allowed; if only {asked} are, the ranks share those")
     shown = Preview(plan, replace(node, assumptions=(*node.assumptions, *assumptions)), held, ranks, [*node.notes])
     if node.source == THIS_MACHINE and (absent := [entry for entry, gpu in held.items() if not gpu]):
-        shown.notes.append(
-            _note(f"this machine lists no GPU {', '.join(absent)}", "For another, give --topology FILE.")
-        )
+        shown.notes.append(note(f"this machine lists no GPU {', '.join(absent)}", "For another, give --topology FILE."))
     elif lost and plan.bind == "gpu":
-        shown.notes.append(_note(f"no cores are shown, since it is not known which are next to GPU {', '.join(lost)}"))
+        shown.notes.append(note(f"no cores are shown, since it is not known which are next to GPU {', '.join(lost)}"))
     return shown._replace(notes=[*shown.notes, *_findings(shown)])
 
 
@@ -67,31 +65,27 @@ def _is_located(gpu: Gpu, node: Topology) -> bool:
     return bool(gpu.cpus) and not (gpu.bus_id and gpu.numa is None and not node.home(gpu))
 
 
-def _note(message: str, remedy: str = "") -> Diagnostic:
-    return Diagnostic(message, remedy, severity="note")
-
-
 def _findings(shown: Preview) -> Iterator[Diagnostic]:
     plan, ranks = shown.plan, shown.ranks
     used = {entry for rank in ranks for entry in rank.gpus}
     if idle := [entry for entry in shown.gpus if entry not in used]:
-        yield _note(
+        yield note(
             f"no rank gets GPU {', '.join(idle)}: {len(shown.gpus)} GPUs do not divide over {len(ranks)} ranks",
             f"Ask for {counted(len(used), 'GPU')} on each node, or for {len(shown.gpus)} tasks.",
         )
     if plan.whole_node and plan.scheduler.allocates and len(shown.gpus) < len(shown.node.gpus):
-        yield _note(
+        yield note(
             f"the job holds whole nodes, but leaves {len(shown.node.gpus) - len(shown.gpus)} of the "
             f"{len(shown.node.gpus)} GPUs on each idle"
         )
     if far := [rank for rank in ranks if rank.far]:
         fewest = min(len(rank.cpus) - len(rank.far) for rank in far)
-        yield _note(
+        yield note(
             f"{_ranks(far)} some cores that are not next to the GPU",
             f"With `cpus_per_task: {fewest}`, all are." if 0 < fewest < plan.cpus_per_rank else "",
         )
     if short := [rank for rank in ranks if 0 < len(rank.cpus) < plan.cpus_per_rank]:
-        yield _note(f"{_ranks(short)} fewer than the {plan.cpus_per_rank} CPUs asked for: the node shown has too few")
+        yield note(f"{_ranks(short)} fewer than the {plan.cpus_per_rank} CPUs asked for: the node shown has too few")
 
 
 def _ranks(ranks: list[Rank]) -> str:
@@ -128,5 +122,5 @@ def as_json(shown: Preview) -> dict[str, object]:
         ],
         "array": array_as_json(plan),
         "assumptions": list(node.assumptions),
-        "notes": [note.message for note in shown.notes],
+        "notes": [found.message for found in shown.notes],
     }

@@ -79,9 +79,8 @@ def check_awaited(plan: Plan, report: Report, force: bool) -> None:
             with report.at("after"):
                 JobId.parse(str(job), scheduler)
         if job.cluster and job.cluster != cluster:
-            remedy = (
-                f"Send this one there too{scheduler.cluster_hint.format(job.cluster)}. In a federation, use --force."
-            )
+            how = scheduler.cluster_hint.format(job.cluster)
+            remedy = f"Send this one there too{how}. In a federation, use --force."
             say = report.note if force else report.error
             say("after", f"job {job.job} is on the cluster {job.cluster}, and this one may not be", remedy)
 

@@ -22,8 +22,20 @@ _CHECKED = frozenset(
 class Breach(NamedTuple):
     key: str
     """The job key to change."""
-    message: str
+    start: str
     remedy: str
+    where: str = ""
+    end: str = ""
+    """The message is `START in WHERE END`, or with no start `WHERE END`."""
+
+    @property
+    def message(self) -> str:
+        return f"{' in '.join(filter(None, (self.start, self.where)))}{self.end}"
+
+    @property
+    def brief(self) -> str:
+        """The message for a list that names the queue already."""
+        return f"{self.start or 'it'}{self.end}"
 
 
 def breaches(request: Request, site: Site, queue: str | None, gpu_memory: int | None = None) -> list[Breach]:
@@ -65,8 +77,8 @@ def _time(request: Request, rules: Rules, where: str) -> Iterator[Breach]:
         larger = [band for band in larger if request.nodes <= band[0] < (rules.max_nodes or math.inf)]
         if larger and request.walltime <= (rules.max_walltime or math.inf):
             remedy += f", or for at least {larger[0][0] + 1} nodes"
-        message = f"{format_duration(request.walltime)} is over the limit of {format_duration(limit)}{size} in {where}"
-        yield Breach("walltime", message, f"{remedy}.")
+        message = f"{format_duration(request.walltime)} is over the limit of {format_duration(limit)}{size}"
+        yield Breach("walltime", message, f"{remedy}.", where)
 
 
 def _amounts(request: Request, rules: Rules, node: NodeType, where: str) -> Iterator[Breach]:
@@ -76,17 +88,11 @@ def _amounts(request: Request, rules: Rules, node: NodeType, where: str) -> Iter
     def least(*limits: int | None) -> int | None:
         return min((limit for limit in limits if limit is not None), default=None)
 
+    most_gpus = least(rules.max_gpus_per_node, node.gpus)
     # Key, what is counted, the amount, its bounds, and how to write it.
     table: list[tuple[str, str, int, int | None, int | None, Callable[[int], str]]] = [
         ("nodes", "nodes", nodes, rules.min_nodes, rules.max_nodes, str),
-        (
-            "gpus_per_node",
-            "GPUs per node",
-            gpus,
-            rules.min_gpus_per_node,
-            least(rules.max_gpus_per_node, node.gpus),
-            str,
-        ),
+        ("gpus_per_node", "GPUs per node", gpus, rules.min_gpus_per_node, most_gpus, str),
         ("gpus_per_node", "GPUs in all", gpus * nodes, rules.min_gpus, rules.max_gpus, str),
         ("cpus_per_task", "CPUs per node", cpus, None, least(rules.max_cpus_per_node, node.usable_cpus), str),
         ("cpus_per_task", "CPUs in all", cpus * nodes, None, rules.max_cpus, str),
@@ -104,10 +110,10 @@ def _amounts(request: Request, rules: Rules, node: NodeType, where: str) -> Iter
                 spread = gpus * nodes // high
                 if spread <= (rules.max_nodes or spread) and gpus * nodes <= (rules.max_gpus or math.inf):
                     remedy += f" `nodes: {spread}` with `gpus_per_node: {high}` gives the same total."
-            yield Breach(key, f"{_phrase(spell(amount), what)} is over the limit of {spell(high)} in {where}", remedy)
+            yield Breach(key, f"{_phrase(spell(amount), what)} is over the limit of {spell(high)}", remedy, where)
         elif low is not None and amount < low:
-            message = f"{_phrase(spell(amount), what)} is under the minimum of {spell(low)} in {where}"
-            yield Breach(key, message, f"Ask for at least {_phrase(spell(low), what)}.")
+            message = f"{_phrase(spell(amount), what)} is under the minimum of {spell(low)}"
+            yield Breach(key, message, f"Ask for at least {_phrase(spell(low), what)}.", where)
 
 
 def _phrase(amount: str, what: str) -> str:
@@ -116,32 +122,34 @@ def _phrase(amount: str, what: str) -> str:
 
 def _gpu_memory(megabytes: int | None, node: NodeType, where: str) -> Iterator[Breach]:
     if megabytes and node.gpu_memory and megabytes > node.gpu_memory:
-        message = f"the GPUs in {where} have {format_size(node.gpu_memory)}, not {format_size(megabytes)}"
-        yield Breach("gpu.memory", message, f"Ask for at most {format_size(node.gpu_memory)}.")
+        has = format_size(node.gpu_memory)
+        end = f" have {has}, not {format_size(megabytes)}"
+        yield Breach("gpu.memory", "the GPUs", f"Ask for at most {has}.", where, end)
 
 
 def _memory_from_cpus(request: Request, rules: Rules, where: str) -> Iterator[Breach]:
     wanted, each = request.memory_per_node or 0, rules.memory_per_cpu
     if each and wanted > (given := each * request.cpus_per_node):
-        message = f"each CPU brings {format_size(each)} in {where}, so the job would get only {format_size(given)}"
+        end = f", so the job would get only {format_size(given)}"
         remedy = f"Ask for at least {divide_up(wanted, each)} CPUs per node, or for at most {format_size(given)}."
-        yield Breach("memory", message, remedy)
+        yield Breach("memory", f"each CPU brings {format_size(each)}", remedy, where, end)
 
 
 def _gpu_kind(request: Request, site: Site, rules: Rules, nodes: list[NodeType], where: str) -> Iterator[Breach]:
     if not request.gpus_per_node:
         return
     if rules.gpu_modes and request.gpu_mode not in rules.gpu_modes:
-        yield Breach("gpu.mode", f"{where} does not allow {request.gpu_mode}", f"Use {' or '.join(rules.gpu_modes)}.")
+        yield Breach(
+            "gpu.mode", "", f"Use {' or '.join(rules.gpu_modes)}.", where, f" does not allow {request.gpu_mode}"
+        )
     if rules.dedicated_gpus and not request.gpu_dedicated:
-        yield Breach("gpu.dedicated", f"{where} does not let jobs share a GPU", "Write `true`, or leave it out.")
+        yield Breach("gpu.dedicated", "", "Write `true`, or leave it out.", where, " does not let jobs share a GPU")
     if not (model := request.gpu_model):
         return
-    known = {*site.gpu_models, *(kind.gpu_model for kind in site.node_types.values() if kind.gpu_model)}
     here = {node.gpu_model for node in nodes if node.gpus != 0}
-    if site.gpu_models and model not in known:
+    if site.gpu_models and model not in (known := site.known_gpu_models):
         remedy = f"{did_you_mean(model, known)} The models are {', '.join(sorted(known))}.".strip()
         yield Breach("gpu.model", f"this site has no GPU model named `{model}`", remedy)
     elif here and None not in here and model not in here:
-        message = f"{where} has {' and '.join(sorted(map(str, here)))} GPUs, not {model}"
-        yield Breach("gpu.model", message, "Name another model or queue.")
+        end = f" has {' and '.join(sorted(map(str, here)))} GPUs, not {model}"
+        yield Breach("gpu.model", "", "Name another model or queue.", where, end)

@@ -13,7 +13,6 @@ from hpcgen.schedulers.common import file_stem
 
 _TOKEN = re.compile(r"%(?:[0-9]*[A-Za-z]|%)?")
 _SOURCE_SUFFIXES = (".py", ".ipynb", ".sh", ".yaml", ".yml", ".toml", ".c", ".cpp", ".cu", ".f90", ".jl", ".r")
-SUBMIT_MAKES_IT = "`hpcgen submit` makes it; before a pipe, make it yourself."
 
 
 def with_logs(plan: Plan, report: Report) -> Plan:
@@ -74,9 +73,8 @@ def _translate(plan: Plan, key: str, path: str, report: Report) -> str:
         message = f"the folder {os.path.dirname(path)} cannot be made before the job has its id, so the log may be lost"
         report.note(key, message, "Keep patterns to the file's name.")
     elif (folder := fixed_folder(translated, plan.name)) and not os.path.isdir(folder):
-        report.note(
-            key, f"the folder {folder} does not exist here, and without it the log may be lost", SUBMIT_MAKES_IT
-        )
+        message = f"the folder {folder} does not exist here, and without it the log may be lost"
+        report.note(key, message, "`hpcgen submit` makes it; before a pipe, make it yourself.", mended_by_submit=True)
     if plan.array and plan.array.size > 1 and path != os.devnull and not re.search(r"%[0-9]*[aIj]", path):
         report.note(key, "every array element writes to this one file", "Add %a to its name.")
     return translated

@@ -39,6 +39,7 @@ class Choice(NamedTuple):
 
 
 _Attempt = Callable[[str | None], Fit]
+_PROGRAM = frozenset({"command", "script"})
 
 
 def choose_queue(
@@ -78,9 +79,10 @@ def _named(names: list[str], qos: str, site: Site, attempt: _Attempt, force: boo
     fit = _best(fits, site, attempt)
     if not fit.breaches and not force:
         # A scheduler may refuse the whole list for one of them, or let the job wait there for ever.
-        for other in (other for other in fits if other.breaches):
-            fit.report.note("queue", f"left out `{other.queue}`: {other.breaches[0].message}")
-            keys = {name: key for name, key in keys.items() if key != other.queue}
+        unfit = {other.queue: other.breaches[0] for other in fits if other.breaches}
+        for queue, breach in unfit.items():
+            fit.report.note("queue", f"left out `{queue}`: {breach.message}")
+        keys = {name: key for name, key in keys.items() if key not in unfit}
     for name in (name for name, key in keys.items() if not key):
         remedy = f"{did_you_mean(name, site.queues)} The queues are {', '.join(site.queues)}.".strip()
         fit.breaches.append(Breach("queue", f"the profile has no queue named `{name}`", remedy))
@@ -123,17 +125,12 @@ def _best(fits: list[Fit], site: Site, attempt: _Attempt) -> Fit:
         return min(suitable, key=lambda fit: fit.report.failed)
     reasons = own(fits[0])
     if len(fits) > 1:
-        lines = [f"{fit.queue}: {_sentence(breach, fit.queue)}" for fit in fits for breach in own(fit)]
+        lines = [f"{fit.queue}: {breach.key}: {breach.brief}. {breach.remedy}" for fit in fits for breach in own(fit)]
         reasons = [Breach("queue", "the job fits no queue", "\n".join(lines))]
     if open_to_it := [str(fit.queue) for fit in others if not own(fit) and not fit.report.failed]:
         remedy = f"{reasons[-1].remedy}\nAs it is, the job fits {', '.join(open_to_it)}: name one with `queue`."
         reasons[-1] = reasons[-1]._replace(remedy=remedy)
     return fits[0]._replace(breaches=[*shared, *reasons])
-
-
-def _sentence(breach: Breach, queue: str | None) -> str:
-    message = breach.message.replace(f" in queue `{queue}`", "").replace(f"queue `{queue}`", "it")
-    return f"{breach.key}: {message}. {breach.remedy}"
 
 
 def _attempt(
@@ -143,7 +140,7 @@ def _attempt(
     merged = merge([profile.defaults[queue], *layers])
     report = Report(outer.file, merged.origins)
     job = validate(Job, merged.data, report)
-    if "command" not in merged.data and "script" not in merged.data and not _is_misspelt_command(report):
+    if not merged.data.keys() & _PROGRAM and not any(found.meant in _PROGRAM for found in report.diagnostics):
         report.error("command", "the job has nothing to run", "Add `command`, or `script` for several steps.")
     if not job:
         raise HpcgenError(*in_order([*outer.diagnostics, *report.diagnostics]))
@@ -161,7 +158,7 @@ def _attempt(
         given = implied | {"memory": shape.request.memory} | merged.data
         for key in (key for key in dict.fromkeys(rules.require) if not _is_given(key, given)):
             who = "this site" if key in site.require else f"queue `{queue}`"
-            found.append(Breach(key, f"{who} requires it", f"Add `{key}` to the job."))
+            found.append(Breach(key, "", f"Add `{key}` to the job.", who, " requires it"))
     if rules.memory_per_cpu:  # it comes by itself, and cannot be asked for
         shape = shape._replace(request=shape.request._replace(memory=None))
     return Fit(queue, job, launcher, rules, shape, found, report)
@@ -174,10 +171,6 @@ def _without_unfit_defaults(job: Job, stated: set[str]) -> Job:
         "cpus_per_task": "cpus_per_node" in stated,
     }
     return job.model_copy(update={key: None for key, is_unfit in unfit.items() if is_unfit and key not in stated})
-
-
-def _is_misspelt_command(report: Report) -> bool:
-    return any("`command`" in found.remedy or "`script`" in found.remedy for found in report.diagnostics)
 
 
 def _is_given(key: str, data: Any) -> bool:

@@ -12,6 +12,8 @@ from hpcgen.spec.arrays import Array, Axis
 from hpcgen.spec.job import After
 from hpcgen.units import divide_up
 
+_SIZES = ("nodes", "gpus", "gpus_per_node", "tasks", "tasks_per_node", "cpus_per_task", "walltime", "memory")
+
 
 def resolve_array(plan: Plan, report: Report, force: bool) -> Array | None:
     job, array = plan.job, plan.job.array
@@ -45,16 +47,7 @@ def _check_axis(plan: Plan, axis: Axis, report: Report) -> None:
         report.error(f"env.{axis.name}", "the sweep sets this variable too", "Keep one of the two.")
     if axis.name == plan.gpu_variable and plan.request.gpus_per_node:
         report.error(key, "fixed GPU numbers may be another job's GPUs", "Remove it: each element gets its own.")
-    if axis.name in (
-        "nodes",
-        "gpus",
-        "gpus_per_node",
-        "tasks",
-        "tasks_per_node",
-        "cpus_per_task",
-        "walltime",
-        "memory",
-    ):
+    if axis.name in _SIZES:
         remedy = f"For jobs of different sizes, use `render --vary {axis.name}=...`."
         report.note(key, "this sets a variable, not the job's key; every element asks for the same", remedy)
     if len(axis.values) == 1 and re.fullmatch(r"\d+(?:-|\.\.)\d+", axis.values[0]):

@@ -287,7 +287,7 @@ def from_mapping(mapping: Mapping[str, Any], file: str = "<job>") -> Document:
             raise refusal(f"the job is past the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values", origin=origin)
         if isinstance(value, str):
             if _NOT_TEXT.search(value):
-                raise HpcgenError(Diagnostic("a script cannot hold NUL or broken Unicode", "", origin, path))
+                raise refusal("a script cannot hold NUL or broken Unicode", "", origin, path)
             return value
         if value is None:
             return None
@@ -301,7 +301,7 @@ def from_mapping(mapping: Mapping[str, Any], file: str = "<job>") -> Document:
             return [convert(item, below(path, index), depth + 1) for index, item in enumerate(value)]
         if isinstance(value, os.PathLike):
             return convert(os.fsdecode(value), path, depth)
-        raise HpcgenError(Diagnostic(f"a {type(value).__name__} cannot be used here", "Pass text.", origin, path))
+        raise refusal(f"a {type(value).__name__} cannot be used here", "Pass text.", origin, path)
 
     return Document(convert(mapping, "", 0), origins, file)
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from hpcgen.errors import Origin, Report
@@ -38,12 +40,12 @@ def merge(layers: Iterable[Document], *, append: bool = True, keep_nulls: bool =
                 result[key] = combine(old if isinstance(old, dict) else {}, value, layer, below(path, key))
             elif append and fixed_keys and key in _APPENDED and old and value and not isinstance(old, dict):
                 result[key] = _append(key, old, value, below(path, key), origins, layer)
-            elif section == "env" and key in result:
-                _reassign(result, key, value)
             else:
                 result[key] = value
             if fixed_keys and value is not None and key in _ALTERNATIVE and _ALTERNATIVE[key] not in upper:
                 result.pop(_ALTERNATIVE[key], None)
+        if section == "env" and lower:
+            return {name: result[name] for name in _in_order_of_use(lower, upper)}
         return result
 
     file = ""
@@ -56,22 +58,26 @@ def merge(layers: Iterable[Document], *, append: bool = True, keep_nulls: bool =
     return Document(data, origins, file)
 
 
-def _reassign(env: dict[str, Any], name: str, value: Any) -> None:
+def _in_order_of_use(lower: dict[str, Any], upper: dict[str, Any]) -> list[str]:
     """Variables are set in order, so one that now uses a later one moves behind it, with those that use it in turn."""
-
-    def uses(key: str) -> set[str]:
-        return set(references(env[key])) if isinstance(env[key], str) else set()
-
-    env[name] = value
-    later = list(env)[list(env).index(name) + 1 :]
-    if uses(name).isdisjoint(later):
-        return
-    moved = [name]
-    for other in later:
-        if other not in uses(name) and not uses(other).isdisjoint(moved):
-            moved.append(other)
-    for key in moved:
-        env[key] = env.pop(key)
+    places: dict[str, int] = {}
+    uses: dict[str, set[str]] = {}
+    users: defaultdict[str, set[str]] = defaultdict(set)
+    end = itertools.count()
+    for name, value in (*lower.items(), *upper.items()):
+        for other in uses.get(name, ()):
+            users[other].remove(name)
+        uses[name] = needed = set(references(value)) if isinstance(value, str) else set()
+        for other in needed:
+            users[other].add(name)
+        place = places.setdefault(name, next(end))
+        moving = {name} if any(places.get(other, 0) > place for other in needed) else set()
+        moved: set[str] = set()
+        while moving:
+            moved |= moving
+            moving = {user for key in moving for user in users[key] if places[user] > places[key]} - needed - moved
+        places.update(zip(sorted(moved, key=places.__getitem__), end, strict=False))
+    return sorted(places, key=places.__getitem__)
 
 
 def _append(key: str, old: Any, new: Any, path: str, origins: dict[str, Origin], layer: Document) -> list[Any]:
@@ -91,11 +97,15 @@ def subdocument(document: Document, *keys: str) -> Document:
     data: Any = document.data
     for key in keys:
         data = data.get(key) or {}
-    if not data:
-        return Document({}, {}, document.file)
-    prefix = ".".join(keys) + "."
-    origins = {key[len(prefix) :]: origin for key, origin in document.origins.items() if key.startswith(prefix)}
+    prefix = ".".join(keys)
+    origins = {key: origin for key in _paths(data, "") if (origin := document.origins.get(f"{prefix}.{key}"))}
     return Document(data, origins, document.file)
+
+
+def _paths(value: Any, path: str) -> Iterator[str]:
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
+        yield below(path, key)
+        yield from _paths(item, below(path, key))
 
 
 def for_scheduler(document: Document, scheduler: str, report: Report) -> Document:

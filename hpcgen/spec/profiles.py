@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import platformdirs
 
-from hpcgen.errors import Diagnostic, HpcgenError, Origin, Report, did_you_mean
+from hpcgen.errors import HpcgenError, Origin, Report, did_you_mean, note, refusal
 from hpcgen.files import PROFILES
 from hpcgen.spec.documents import Document, from_mapping, read_document
 from hpcgen.spec.job import Job
@@ -100,7 +100,7 @@ def _candidates(reference: str, beside: str) -> Iterator[_File]:
         yield from _existing([os.path.join(beside, os.path.expanduser(reference))])
         return
     folders = _folders()
-    if listed := list(_named(reference, folders.listed)):
+    if listed := list(_named(reference, folders.listed)) if folders.listed else []:
         # A site's module sets the list. A file of the user's that extends its own name is meant to go on top of it.
         yield from (file for file in _named(reference, folders.own) if _extends(file, reference))
     yield from listed
@@ -111,13 +111,20 @@ def _candidates(reference: str, beside: str) -> Iterator[_File]:
 
 
 def _named(name: str, folders: Iterable[str]) -> Iterator[_File]:
-    return _existing(f"{folder}/{name}{suffix}" for folder in folders for suffix in _SUFFIXES)
+    # Most of the folders are not there, and this is the cheapest way to learn that.
+    there = (folder for folder in folders if os.access(folder, os.F_OK))
+    return _existing(f"{folder}/{name}{suffix}" for folder in there for suffix in _SUFFIXES)
 
 
 def _existing(paths: Iterable[str]) -> Iterator[_File]:
     """A broken link counts, so that reading it says what is wrong."""
-    for path in filter(os.path.lexists, paths):
-        info = os.stat(path, follow_symlinks=os.path.exists(path))
+    for path in paths:
+        try:
+            info = os.lstat(path)
+        except (OSError, ValueError):
+            continue
+        if stat.S_ISLNK(info.st_mode) and os.path.exists(path):
+            info = os.stat(path)
         if not stat.S_ISDIR(info.st_mode):
             yield _File(path, (info.st_dev, info.st_ino), (info.st_mtime_ns, info.st_ctime_ns, info.st_size))
 
@@ -140,7 +147,7 @@ def choose_profile(option: str | None, job: Document, report: Report) -> Profile
     found = scheduler_here()
     name, reason = (found or FALLBACK).name, f"{found.submitter if found else 'no scheduler'} is here"
     remedy = "Choose one with `--profile`, `profile:` or HPCGEN_PROFILE."
-    report.extend([Diagnostic(f"no profile was named and {reason}, so this is for `{name}`", remedy, severity="note")])
+    report.extend([note(f"no profile was named and {reason}, so this is for `{name}`", remedy)])
     return _note_unused(load_profile(name), [name], report)
 
 
@@ -151,7 +158,7 @@ def named_profile(option: str | None, job: Document, report: Report) -> Profile 
     if (named := job.data.get("profile")) is not None:
         origin = job.origins.get("profile")
         if not isinstance(named, str):
-            raise HpcgenError(Diagnostic("this should be a profile's name or path", "", origin, "profile"))
+            raise refusal("this should be a profile's name or path", "", origin, "profile")
         beside = os.path.dirname(origin.file) if origin and is_path(named) else ""
         return _note_unused(load_profile(named, origin, beside), [named], report)
     if named := os.environ.get("HPCGEN_PROFILE"):  # which a site's module may have set
@@ -163,12 +170,16 @@ def named_profile(option: str | None, job: Document, report: Report) -> Profile 
 
 def _note_unused(profile: Profile, references: list[str], report: Report) -> Profile:
     """Tells of each file of the user's that has the name of the profile or of a parent, and yet is no part of it."""
+    # Only the listed folders come before the user's, so without them a built-in file proves that there is none.
+    hides_none = len(profile.built_in) == len(profile.files) and not os.environ.get("HPCGEN_PROFILE_PATH")
+    if hides_none and references == [profile.name]:
+        return profile
     for name in dict.fromkeys([*references, *profile.parents]):
         for file in () if is_path(name) else _named(name, _folders().own):
             if all(file.identity != used.identity for used in _existing(profile.files)):
                 remedy = f"Name its path with -p, or make it {profile.name}.yaml with `extends: {profile.name}`."
                 message = f"this profile is not used, since {profile.files[0]} comes first"
-                report.extend([Diagnostic(message, remedy, Origin(file.path), severity="note")])
+                report.extend([note(message, remedy, Origin(file.path))])
     return profile
 
 
@@ -189,7 +200,7 @@ def _chain(parent: Any, origin: Origin | None, key: str, beside: str) -> tuple[_
     chain: list[_File] = []
     while parent is not None:
         if not isinstance(parent, str) or "\0" in parent:
-            raise HpcgenError(Diagnostic("this should be one profile's name or path", "", origin, key))
+            raise refusal("this should be one profile's name or path", "", origin, key)
         chain.append(_next_in_chain(parent, beside, chain, origin, key))
         document = _read(chain[-1])
         parent, origin, key = document.data.get("extends"), document.origins.get("extends"), "extends"
@@ -209,11 +220,11 @@ def _next_in_chain(reference: str, beside: str, chain: list[_File], origin: Orig
         names = " -> ".join(file.path for file in [*chain, repeated])
         fault = "extend each other" if repeated.identity in seen else f"are past the limit of {MAX_PARENTS} parents"
         remedy = f"End the chain at {' or '.join(each.name for each in BATCH_SYSTEMS)}."
-        raise HpcgenError(Diagnostic(f"these profiles {fault}: {names}", remedy, origin, key))
+        raise refusal(f"these profiles {fault}: {names}", remedy, origin, key)
     if is_path(reference):
-        raise HpcgenError(Diagnostic(f"there is no file {os.path.join(beside, reference)}", "", origin, key))
+        raise refusal(f"there is no file {os.path.join(beside, reference)}", "", origin, key)
     remedy = did_you_mean(reference, available_profiles()) or "`hpcgen profile list` shows the profiles."
-    raise HpcgenError(Diagnostic(f"there is no profile named `{reference}`", remedy, origin, key))
+    raise refusal(f"there is no profile named `{reference}`", remedy, origin, key)
 
 
 @functools.lru_cache(maxsize=64)

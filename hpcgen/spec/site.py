@@ -190,6 +190,10 @@ class Site(_Sections, Rules):
             return found
         return self._queue_keys.get((self.partition_of(found), qos), found)
 
+    @functools.cached_property
+    def known_gpu_models(self) -> set[str]:
+        return {*self.gpu_models, *(kind.gpu_model for kind in self.node_types.values() if kind.gpu_model)}
+
     def partition_of(self, queue: str) -> str:
         """The scheduler's name for a queue."""
         return self.queues[queue].partition or queue

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
-from hpcgen.errors import BadValue, Report, did_you_mean
+from hpcgen.errors import BadValue, Report, did_you_mean, nearest
 from hpcgen.spec.documents import below
 from hpcgen.spec.schedulers import DESCRIPTORS
 
@@ -65,7 +65,9 @@ def validate(model: type[Model], data: dict[str, Any], report: Report, path: str
             if isinstance(cause, BadValue):
                 report.error(key, str(cause), cause.remedy)
             elif error["type"] == "extra_forbidden":
-                report.error(key, "unknown key", _hint(str(location[-1]), _keys_at(model, location[:-1])))
+                typed, known = str(location[-1]), _keys_at(model, location[:-1])
+                meant = _our_name(typed) or nearest(typed, known)
+                report.error(key, "unknown key", _hint(typed, known), meant=meant if meant in known else "")
             else:
                 report.error(key, "this should be a mapping", _mapping_hint(key, _keys_at(model, location)))
         return None
@@ -79,8 +81,12 @@ def _keys_at(model: Any, location: Sequence[int | str]) -> list[str]:
     return list(getattr(model, "model_fields", ()))
 
 
+def _our_name(key: str) -> str:
+    return _OUR_NAME_FOR.get(key.lower().lstrip("-").replace("-", "_"), "")
+
+
 def _hint(key: str, known: list[str]) -> str:
-    ours = _OUR_NAME_FOR.get(key.lower().lstrip("-").replace("-", "_"), "")
+    ours = _our_name(key)
     in_job, in_gpu = "command" in known, "mps" in known
     if ours and (in_job or (in_gpu and ours.startswith("gpu"))):
         return f"In hpcgen that is `{ours}`."

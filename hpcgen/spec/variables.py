@@ -29,7 +29,3 @@ def variable_name(value: Any) -> str:
     if _OF_HPCGEN.fullmatch(name):
         raise BadValue(f"the script sets `{name}` itself", "Choose another name.")
     return name
-
-
-def is_set_by_hpcgen(name: str) -> bool:
-    return bool(_OF_HPCGEN.fullmatch(name))

@@ -1,32 +1,17 @@
-"""Following the test job to its end, and fetching what it found."""
+"""Fetching what the test job found, once it has ended."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
 
 from hpcgen.admin.selftest.findings import Findings, read_findings
 from hpcgen.errors import refusal
-from hpcgen.lifecycle import read_log
-from hpcgen.lifecycle.watching import Poller, pauses
+from hpcgen.lifecycle.logs import read_log
+from hpcgen.lifecycle.watching import pauses
 from hpcgen.schedulers.client import Client, Record
-from hpcgen.spec.ids import JobId
 
 # A shared file system may show a log only some time after the job has ended.
 LOG_SECONDS = 60
-
-
-def watch(client: Client, job: JobId) -> Iterator[Record]:
-    """The job's record each time that the scheduler is asked. The last one has ended."""
-    poller, last = Poller(client), Record(str(job), "", "pending")
-    for pause in pauses():
-        time.sleep(pause)
-        if (records := poller.poll([job]).get(job)) is not None:
-            latest = records[0] if records else last._replace(state="done")
-            last = latest._replace(output=latest.output or last.output)
-            yield last
-            if last.ended:
-                return
 
 
 def findings_of(client: Client, record: Record) -> Findings:
