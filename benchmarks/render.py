@@ -1,5 +1,9 @@
-"""How fast `render` is: as a process, beside an empty Typer command and PSI/J, and inside one process."""
+"""How fast `render` is: as a process, beside an empty Typer command, and in one process, beside PSI/J.
 
+The status is 1 if a target is missed.
+"""
+
+import io
 import os
 import statistics
 import subprocess
@@ -13,7 +17,9 @@ import yaml
 import hpcgen
 
 RUNS = 40
-SCRIPTS = 3000
+ROUNDS = 30
+SCRIPTS = 300
+PROCESS_TARGET = 1.1
 JOB = Path(__file__).parent.parent / "examples" / "mpi.yaml"
 
 EMPTY = """
@@ -31,15 +37,18 @@ import sys
 from datetime import timedelta
 from psij import Job, JobAttributes, JobExecutor, JobSpec, ResourceSpecV1
 
-resources = ResourceSpecV1(
-    node_count=2, processes_per_node=4, cpu_cores_per_process=8, gpu_cores_per_process=1, memory=64 << 30
-)
-job = Job(JobSpec(
-    name="solver", executable="./solver", arguments=["input.nml"], launcher="mpirun", resources=resources,
-    attributes=JobAttributes(duration=timedelta(hours=2.5)),
-))
-executor = JobExecutor.get_instance("lsf")
-executor.generate_submit_script(job, executor._create_script_context(job), sys.stdout)
+def write(executor, name, argument, file):
+    resources = ResourceSpecV1(
+        node_count=2, processes_per_node=4, cpu_cores_per_process=8, gpu_cores_per_process=1, memory=64 << 30
+    )
+    job = Job(JobSpec(
+        name=name, executable="./solver", arguments=[argument], launcher="mpirun", resources=resources,
+        attributes=JobAttributes(duration=timedelta(hours=2.5)),
+    ))
+    executor.generate_submit_script(job, executor._create_script_context(job), file)
+
+if __name__ == "__main__":
+    write(JobExecutor.get_instance("lsf"), "solver", "input.nml", sys.stdout)
 """
 
 # A child's peak memory counts its parent's at the fork, so a small process stands between.
@@ -69,26 +78,37 @@ def processes(home):
             subprocess.run(command, env=env, stdout=subprocess.DEVNULL, check=True)
             seconds[name].append(time.perf_counter() - start)
     medians = {name: statistics.median(times) for name, times in seconds.items()}
-    print(f"As a process, median of {RUNS} interleaved runs (target: 1.2 times the empty command, under 60 MB)")
+    print(f"As a process, median of {RUNS} interleaved runs (target: {PROCESS_TARGET} times the empty command)")
     for name, median in medians.items():
         ratio = median / medians["empty Typer command"]
         print(f"  {name:20} {median * 1000:4.0f} ms  {ratio:4.2f} times  {peaks[name]:3.0f} MB")
+    return medians["hpcgen render"] <= PROCESS_TARGET * medians["empty Typer command"]
 
 
-def in_one_process():
-    job = yaml.safe_load(JOB.read_text())
-    print(f"In one process, median of 5 rounds of {SCRIPTS} different jobs (target: 3,000 a second)")
-    for profile in ("lsf", "slurm"):
-        rates = []
-        for _ in range(5):
-            start = time.perf_counter()
-            for number in range(SCRIPTS):
-                hpcgen.render(job | {"name": f"run{number}", "command": f"./solver {number}.nml"}, profile)
-            rates.append(SCRIPTS / (time.perf_counter() - start))
-        print(f"  {profile:20} {statistics.median(rates):,.0f} scripts a second")
+def rate(write):
+    start = time.process_time()
+    for number in range(SCRIPTS):
+        write(f"run{number}", f"{number}.nml")
+    return SCRIPTS / (time.process_time() - start)
+
+
+def in_one_process(scheduler):
+    job, psij = yaml.safe_load(JOB.read_text()), {"__name__": "baseline"}
+    exec(PSIJ, psij)
+    executor = psij["JobExecutor"].get_instance(scheduler)
+    writers = (
+        lambda name, argument: hpcgen.render(job | {"name": name, "command": f"./solver {argument}"}, scheduler),
+        lambda name, argument: psij["write"](executor, name, argument, io.StringIO()),
+    )
+    # In turn, so that a busy machine slows both alike.
+    ours, theirs = map(statistics.median, zip(*([*map(rate, writers)] for _ in range(ROUNDS)), strict=True))
+    print(f"  {scheduler:20} {ours:6,.0f} scripts a second, PSI/J {theirs:6,.0f}: {ours / theirs:4.2f} times as many")
+    return ours > theirs
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        processes(folder)
-    in_one_process()
+        met = [processes(folder)]
+    print(f"In one process, median of {ROUNDS} rounds of {SCRIPTS} different jobs (target: ahead of PSI/J)")
+    met += map(in_one_process, ("lsf", "slurm"))
+    sys.exit(not all(met))

@@ -138,6 +138,14 @@ def test_version_help_and_completion():
     assert cli(env=completing).stdout.split() == ["slurm"]
 
 
+def test_finding_the_schedulers_loads_only_their_descriptors():
+    code = "import sys, hpcgen.spec.schedulers; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "hpcgen.schedulers.lsf" in loaded
+    assert [name for name in loaded if name.startswith("hpcgen.schedulers.") and name.count(".") > 2] == []
+    assert not {"hpcgen.model", "jinja2", "yaml"} & {*loaded}
+
+
 def test_render_imports_only_what_it_needs(job):
     command = [sys.executable, "-X", "importtime", *HPCGEN[1:], "render", job, "-p", "lsf"]
     imported = {
