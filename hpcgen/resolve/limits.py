@@ -27,6 +27,10 @@ class Breach(NamedTuple):
     where: str = ""
     end: str = ""
     """The message is `START in WHERE END`, or with no start `WHERE END`."""
+    needs_layout: bool = False
+    """Whether it holds only if the request's spread over nodes is right, which for a script may be a guess."""
+    job_advice: str = ""
+    """The end of the remedy, if that suits only a job file."""
 
     @property
     def message(self) -> str:
@@ -102,18 +106,21 @@ def _amounts(request: Request, rules: Rules, node: NodeType, where: str) -> Iter
         ("memory", "per GPU", gpus and divide_up(memory, gpus), None, rules.max_memory_per_gpu, format_size),
     ]
     for key, what, amount, low, high, spell in table:
+        needs_layout = key in ("nodes", "memory") or what in ("CPUs per node", "CPUs per GPU")
         if high is not None and amount > high:
+            advice = ""
             remedy = f"Ask for at most {_phrase(spell(high), what)}." if high else "Name another queue."
             if what == "CPUs per node" and node.reserved_cpus and high == node.usable_cpus:
                 remedy += f" The other {(node.cpus or 0) - high} are reserved."
             if what == "GPUs per node" and high and not gpus * nodes % high:
                 spread = gpus * nodes // high
                 if spread <= (rules.max_nodes or spread) and gpus * nodes <= (rules.max_gpus or math.inf):
-                    remedy += f" `nodes: {spread}` with `gpus_per_node: {high}` gives the same total."
-            yield Breach(key, f"{_phrase(spell(amount), what)} is over the limit of {spell(high)}", remedy, where)
+                    advice = f" `nodes: {spread}` with `gpus_per_node: {high}` gives the same total."
+            message = f"{_phrase(spell(amount), what)} is over the limit of {spell(high)}"
+            yield Breach(key, message, remedy + advice, where, "", needs_layout, advice)
         elif low is not None and amount < low:
             message = f"{_phrase(spell(amount), what)} is under the minimum of {spell(low)}"
-            yield Breach(key, message, f"Ask for at least {_phrase(spell(low), what)}.", where)
+            yield Breach(key, message, f"Ask for at least {_phrase(spell(low), what)}.", where, "", needs_layout)
 
 
 def _phrase(amount: str, what: str) -> str:
@@ -132,7 +139,7 @@ def _memory_from_cpus(request: Request, rules: Rules, where: str) -> Iterator[Br
     if each and wanted > (given := each * request.cpus_per_node):
         end = f", so the job would get only {format_size(given)}"
         remedy = f"Ask for at least {divide_up(wanted, each)} CPUs per node, or for at most {format_size(given)}."
-        yield Breach("memory", f"each CPU brings {format_size(each)}", remedy, where, end)
+        yield Breach("memory", f"each CPU brings {format_size(each)}", remedy, where, end, needs_layout=True)
 
 
 def _gpu_kind(request: Request, site: Site, rules: Rules, nodes: list[NodeType], where: str) -> Iterator[Breach]:

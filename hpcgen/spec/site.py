@@ -166,7 +166,7 @@ class Site(_Sections, Rules):
     node_types: dict[str, NodeType] = Field(default_factory=dict, description="The kinds of node.")
     gpu_models: dict[str, GpuModel] = Field(default_factory=dict, description="The names that gpu.model may take.")
 
-    @property
+    @functools.cached_property
     def settings(self) -> Any:
         """The section for the site's own scheduler, of the type that its descriptor names."""
         return vars(self).get(self.scheduler or "", _NO_SETTINGS)
