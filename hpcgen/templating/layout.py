@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 import jinja2
 
@@ -11,15 +10,8 @@ from hpcgen.files import TEMPLATES
 from hpcgen.model import Plan
 from hpcgen.resolve.shell_text import other_shell
 from hpcgen.shell import quoting
+from hpcgen.templating.syntax import OPTIONS, SCRIPT
 from hpcgen.version import VERSION
-
-SCRIPT = "script.j2"
-OPTIONS: dict[str, Any] = {
-    "undefined": jinja2.StrictUndefined,
-    "trim_blocks": True,
-    "lstrip_blocks": True,
-    "keep_trailing_newline": True,
-}
 
 
 def fill(plan: Plan, text: dict[str, str]) -> str:

@@ -17,7 +17,7 @@ from hpcgen.errors import HpcgenError, Origin, refusal
 from hpcgen.files import TEMPLATES, read_bytes
 from hpcgen.model import Plan
 from hpcgen.shell import quoting
-from hpcgen.templating.layout import OPTIONS, SCRIPT
+from hpcgen.templating.syntax import OPTIONS, SCRIPT
 
 BLOCKS = ("header", "site_setup", "environment", "setup", "job", "cleanup", "runtime")
 
