@@ -54,6 +54,8 @@ def choose_queue(
     else:
         stated = [profile.defaults[None], *layers]
         names, qos = split_commas(_last_text("queue", stated)), _last_text("qos", stated)
+        if names[1:]:  # or each attempt would read the whole list again
+            attempt = functools.partial(attempt, layers=[*layers, Document({"queue": names[0]}, {})])
         choice = _named(names, qos, site, attempt, force) if names else _unnamed(qos, site, attempt)
     for breach in choice.fit.breaches:
         report_breach(choice.fit.report, breach._replace(key=_as_written(breach.key, choice.fit.report)), force)
