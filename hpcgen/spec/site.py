@@ -166,7 +166,7 @@ class Site(_Sections, Rules):
     node_types: dict[str, NodeType] = Field(default_factory=dict, description="The kinds of node.")
     gpu_models: dict[str, GpuModel] = Field(default_factory=dict, description="The names that gpu.model may take.")
 
-    @property
+    @functools.cached_property
     def settings(self) -> Any:
         """The section for the site's own scheduler, of the type that its descriptor names."""
         return vars(self).get(self.scheduler or "", _NO_SETTINGS)
@@ -189,6 +189,10 @@ class Site(_Sections, Rules):
         if not found or not qos or self.queues[found].qos == qos:
             return found
         return self._queue_keys.get((self.partition_of(found), qos), found)
+
+    @functools.cached_property
+    def known_gpu_models(self) -> set[str]:
+        return {*self.gpu_models, *(kind.gpu_model for kind in self.node_types.values() if kind.gpu_model)}
 
     def partition_of(self, queue: str) -> str:
         """The scheduler's name for a queue."""
