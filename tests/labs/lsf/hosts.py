@@ -1,5 +1,6 @@
 """Hosts made of Linux namespaces. A user namespace stands in for root."""
 
+import atexit
 import contextlib
 import functools
 import os
@@ -70,16 +71,22 @@ def _start_keeper(argv):
     return keeper
 
 
+@functools.cache
+def _loopback():
+    """The process that holds this one's private network. Making it costs as much as a short job."""
+    keeper = _start_keeper([_program("unshare"), *_BECOME_ROOT, "--net", sys.executable, "-IS", "-c", _NETWORK_KEEPER])
+    atexit.register(keeper.communicate)
+    return keeper.pid
+
+
 class Network:
-    """One cluster's private loopback, so that tests which run side by side may use the same ports."""
+    """A cluster's hosts. Their loopback is the worker's own, so tests that run side by side may use the same ports."""
 
     def __init__(self, folder, visible):
         self.folder = folder
         paths = [Path(path).resolve() for path in (folder, *visible)]
         self.kept_in_tmp = sorted({path.parts[2] for path in paths if Path("/tmp") in path.parents})
-        argv = [_program("unshare"), *_BECOME_ROOT, "--net", sys.executable, "-IS", "-c", _NETWORK_KEEPER]
-        self._keeper = _start_keeper(argv)
-        self.enter = [_program("nsenter"), f"--target={self._keeper.pid}", *_STAY_ROOT, "--net"]
+        self.enter = [_program("nsenter"), f"--target={_loopback()}", *_STAY_ROOT, "--net"]
 
     def tmp(self, host):
         """The folder that the host sees as /tmp."""
@@ -87,9 +94,6 @@ class Network:
         for name in ("", *self.kept_in_tmp):
             (folder / name).mkdir(parents=True, exist_ok=True)
         return folder
-
-    def close(self):
-        self._keeper.communicate()
 
 
 class Task:

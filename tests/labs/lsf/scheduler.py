@@ -123,8 +123,6 @@ class Scheduler:
                     task.close()
                 if not element.ended:
                     self._end(element, "EXIT")
-            if self._network:
-                self._network.close()
 
     def dispatch(self):
         self._changed = False
