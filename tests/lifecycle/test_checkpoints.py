@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -176,43 +177,43 @@ def test_a_job_that_is_cancelled_while_it_saves_is_not_requeued(user):
     assert (len(user.events("ready")), len(user.events("cleanup"))) == (1, 1), done.log
 
 
-class Here:
-    """`hpcgen run`, with the warning given by hand."""
+def save_here(folder, job):
+    shutil.copy(HERE / "saver.py", folder)
+    (folder / "job.yaml").write_text(f"init: echo $$ > pid\n{job}")
 
-    def __init__(self, folder, job):
-        shutil.copy(HERE / "saver.py", folder)
-        (folder / "job.yaml").write_text(f"init: echo $$ > pid\n{job}")
-        self.folder = folder
-        argv = [*HPCGEN, "run", "job.yaml"]
-        self.process = subprocess.Popen(argv, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
-    def warn(self):
-        events = self.folder / "events"
-        wait_until(lambda: events.exists() and "ready" in events.read_text())
-        os.kill(int((self.folder / "pid").read_text()), signal.SIGURG)
-        return self
+def warn_here(folder):
+    events = folder / "events"
+    wait_until(lambda: events.exists() and "ready" in events.read_text())
+    os.kill(int((folder / "pid").read_text()), signal.SIGURG)
 
-    def end(self):
-        log = self.process.communicate(timeout=60)[0]
-        return self.process.returncode, log
+
+def run_warned(folder, job):
+    """The status and log of `hpcgen run`, with the warning given by hand."""
+    save_here(folder, job)
+    with ThreadPoolExecutor() as pool:
+        warning = pool.submit(warn_here, folder)
+        done = cli("run", "job.yaml", cwd=folder)
+    assert not warning.exception(), done.stderr
+    return done.returncode, done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("name", ["USR2", "TERM", "INT", "HUP"])
 def test_each_signal_reaches_the_program_and_nothing_runs_after_it(tmp_path, name):
     job = f"checkpoint: {{signal: {name}, requeue: 1}}\ncommand: {SAVER} {name}; echo shell $HPCGEN_RESTART"
-    status, log = Here(tmp_path, job).warn().end()
+    status, log = run_warned(tmp_path, job)
     assert (status, printed(log, "saved"), printed(log, "shell")) == (0, [["0", "0", name]], [["1"]]), log
 
 
 @pytest.mark.parametrize("command", ["timeout 100 {}", "{} & wait", "trap 'echo bye' EXIT; {}"])
 def test_what_wraps_the_program_is_spared(tmp_path, command):
-    status, log = Here(tmp_path, f"checkpoint: {{requeue: 1}}\ncommand: {command.format(SAVER)}").warn().end()
+    status, log = run_warned(tmp_path, f"checkpoint: {{requeue: 1}}\ncommand: {command.format(SAVER)}")
     assert (status, printed(log, "saved")) == (0, [["0", "0", "USR1"]]), log
 
 
 def test_a_program_without_a_handler_is_named_and_requeued(tmp_path):
     job = "checkpoint: {requeue: 1}\ncommand: echo ready >> events; ((HPCGEN_RESTART)) || sleep 100; true"
-    status, log = Here(tmp_path, job).warn().end()
+    status, log = run_warned(tmp_path, job)
     assert status == 0
     assert "has no handler for SIGUSR1" in log
     assert "requeue 1 of 1" in log
@@ -221,11 +222,14 @@ def test_a_program_without_a_handler_is_named_and_requeued(tmp_path):
 @pytest.mark.parametrize(("last", "expected"), [("launch echo launched", 75), ("true", 0)])
 def test_a_warning_between_launches_stops_only_a_later_launch(tmp_path, last, expected):
     pause = "echo ready >> events; until [[ -e go ]]; do sleep 0.05; done"
-    run = Here(tmp_path, f"checkpoint: {{signal: USR1}}\nscript: launch true; {pause}; {last}").warn()
-    next(line for line in run.process.stdout if "the time limit is near" in line)
+    save_here(tmp_path, f"checkpoint: {{signal: USR1}}\nscript: launch true; {pause}; {last}")
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    run = subprocess.Popen([*HPCGEN, "run", "job.yaml"], cwd=tmp_path, **streams)
+    warn_here(tmp_path)
+    next(line for line in run.stdout if "the time limit is near" in line)
     (tmp_path / "go").touch()
-    status, log = run.end()
-    assert status == expected
+    log = run.communicate(timeout=60)[0]
+    assert run.returncode == expected
     assert "launched" not in log
 
 
@@ -255,22 +259,21 @@ def test_the_example_counts_on_under_run(tmp_path):
     ],
 )
 def test_nothing_more_runs_after_the_warning(tmp_path, body):
-    run = Here(tmp_path, f"checkpoint: {{}}\nstrict: false\ncleanup: cat state-*\n{body.format(SAVER)}")
-    status, log = run.warn().end()
+    status, log = run_warned(tmp_path, f"checkpoint: {{}}\nstrict: false\ncleanup: cat state-*\n{body.format(SAVER)}")
     assert (status, "NEXT" in log, "from-0" in log, "Alarm" in log) == (75, False, True, False), log
 
 
 def test_a_script_in_a_file_and_an_exit_trap_still_run_to_their_end(tmp_path):
     (tmp_path / "run.sh").write_text(f"{SAVER}\necho copied it\n")
     job = "checkpoint: {}\ncommand: trap 'echo trapped it' EXIT; bash run.sh; echo NEXT"
-    log = Here(tmp_path, job).warn().end()[1]
+    log = run_warned(tmp_path, job)[1]
     assert [line for line in log.splitlines() if line.endswith((" it", "NEXT"))] == ["copied it", "trapped it"]
 
 
 def test_the_run_waits_for_every_launch_that_saves(tmp_path):
     slow = "trap 'sleep 1; touch slow; exit' USR1; touch up; while :; do sleep 0.05; done"
     script = f'launch bash -c "{slow}" &\n  until [[ -e up ]]; do sleep 0.05; done\n  launch {SAVER}'
-    status, log = Here(tmp_path, f"checkpoint: {{}}\ncleanup: ls slow\nscript: |\n  {script}").warn().end()
+    status, log = run_warned(tmp_path, f"checkpoint: {{}}\ncleanup: ls slow\nscript: |\n  {script}")
     assert (status, "slow" in log.splitlines()) == (75, True), log
 
 
