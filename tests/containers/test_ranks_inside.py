@@ -115,6 +115,7 @@ def test_the_patch_works_where_the_hosts_tmp_is_out_of_sight(tmp_path):
     assert done.stdout == "LIMITS 0:01:30 0:01:30\n/elsewhere\n", done.stderr
 
 
+@pytest.mark.long
 def test_the_example_trains_in_a_real_container(tmp_path):
     need_launcher("torchrun")
     shutil.copy(EXAMPLES / "train.py", tmp_path)

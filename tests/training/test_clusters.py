@@ -148,6 +148,7 @@ def test_array_elements_on_one_node_meet_at_ports_of_their_own(cluster):
     assert all(1024 <= port < 32768 for port in ports)
 
 
+@pytest.mark.long
 def test_two_jobs_run_at_once_on_one_node(slurm):
     """The second all-reduces only after the first has ended, which under a shared store would fail."""
     need_launcher("torchrun")

@@ -60,6 +60,7 @@ def test_workers_get_the_jobs_gpus_their_cores_and_every_argument(tmp_path, laun
         assert (tmp_path / f"words.{rank}").read_text().split("\0")[:-1] == AWKWARD
 
 
+@pytest.mark.long
 def test_without_gpus_deepspeed_leaves_no_list_behind_and_a_failure_counts(tmp_path):
     need_launcher("deepspeed")
     done = run(tmp_path, {"launcher": "deepspeed", "command": f"{SHOW}; exit 3"})
@@ -79,6 +80,7 @@ def test_accelerate_starts_a_lone_worker_on_the_jobs_gpu_whatever_was_saved(tmp_
     assert printed(done.stdout, "MODE") == [["false", "fp16"]]
 
 
+@pytest.mark.long
 def test_accelerate_joins_cpu_workers_into_one_group_whatever_was_saved(tmp_path):
     need_launcher("accelerate")
     write(
