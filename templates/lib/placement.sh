@@ -1,60 +1,62 @@
-# shellcheck shell=bash disable=SC2034
+# shellcheck shell=bash disable=SC2034,SC2154
 
-# hpcgen_place SHOWN RANKS CPUS_PER_RANK 'NEAR;...' takes the CPUs next to each GPU, and reads the host's layout. It
-# prints CPUS:NUMA_NODE:FAR_RANKS for the ranks shown. Every rank works out the same answer, so they need not talk.
+# hpcgen_place FROM TO RANKS CPUS_PER_RANK 'NEAR;...' [STATUS] divides a host's cores, given those next to each GPU.
+# For ranks FROM to TO it prints CPUS:NUMA_NODE:FAR_RANKS. All ranks work out the same answer, so they need not talk.
 hpcgen_place() {
-    awk -F ':\t?|/system/' -v OFS=: -v shown="$1" -v ranks="$2" -v wanted="$3" -v lists="$4" '
-    function has(list, id,    span, s, i) { # whether a list such as 0-3,8 holds the id
-        for (s = expanded[list]++ ? 0 : split(list, span, ","); s > 0; s--)
-            for (i = span[s] + 0; span[s] != "" && i <= substr(span[s], index(span[s], "-") + 1) + 0; i++) set[list, i]
-        return (list, id) in set
+    LC_ALL=C awk -v from="$1" -v to="$2" -v ranks="$3" -v wanted="$4" -v lists="$5" -v root="$hpcgen_root" -v OFS=: '
+    function read(file,    text) {
+        if ((getline text <(file = root "/sys/devices/system/" file)) > 0 && !close(file)) return text
     }
-    function give(core, rank) {
-        size[owner[core]]--
-        size[owner[core] = rank]++
+    function expand(list, ids,    span, s, id, n) { # fills ids[1..n] from a list such as 0-3,8, and returns n
+        for (s = 1; s <= split(list, span, ","); s++) if (span[s] != "")
+            for (id = span[s] + 0; id <= substr(span[s], index(span[s], "-") + 1) + 0; id++) ids[++n] = id
+        return n
     }
     function grow(rank, goal,    home, cost, step, n, best, c) { # nearest first: free cores, then from larger shares
-        split(text["node/node" number[home = node_of[near[rank] + 0]] "/distance"], cost, " ")
-        for (step = 1; step < nodes; step *= 2) # of equally distant nodes, those with close numbers share a socket
+        split(read("node/node" number[home = node_of[near[rank] + 0]] "/distance"), cost, " ")
+        for (step = 1; step < nodes && size[rank] < goal; step *= 2) # on a tie, close numbers tend to share a socket
             for (n = 1; n <= nodes; n++) cost[n] += (int((n - 1) / step) + int((home - 1) / step)) % 2 * step / 1e4
         for (step = 0; step < 2 * nodes && size[rank] < goal; step++) {
             for (n = best = 1; n <= nodes; n++) if (cost[n] < cost[best]) best = n
             cost[best] += 1000
-            for (c = 1; c <= cores && size[rank] < goal; c++)
-                if (node_of[cpus[c] + 0] == best && (!owner[c] || step >= nodes && size[owner[c]] > goal)) give(c, rank)
+            for (c = 1; c <= cores && size[rank] < goal; c++) {
+                if (node_of[cpus[c] + 0] != best || owner[c] && (step < nodes || size[owner[c]] <= goal)) continue
+                size[owner[c]]--
+                size[owner[c] = rank]++
+            }
         }
     }
-    { text[$(NF - 1)] = $NF }
-    /siblings_list:/ { first[cpu = substr($(NF - 1), 8) + 0] = $NF + 0 }
-    cpu >= last { last = cpu + 0 }
+    /^Cpus_allowed_list/ { for (i = cpu_count = expand($2, usable); i > 0; i--) allowed[usable[i]] = 1 }
+    /^Mems_allowed_list/ { for (i = expand($2, ids); i > 0; i--) memory[ids[i]] = ids[i] }
     END {
-        for (cpu = last; cpu >= 0; cpu--) # a core is its allowed threads, as in "48,176,", and goes by its first
-            if (cpu in first && has(text["Cpus_allowed_list"], cpu)) core[first[cpu]] = cpu "," core[first[cpu]]
-        for (n = 0; n < 1024; n++) if (("node/node" n "/distance") in text) number[++nodes] = n
-        for (n = 1; n <= nodes; n++) for (cpu = 0; cpu <= last; cpu++)
-            if (has(text["node/node" number[n] "/cpulist"], cpu) && (node_of[cpu] = n)) all = all " " core[cpu]
+        for (n = nodes = expand(read("node/online"), number); n > 0; n--)
+            for (i = expand(read("node/node" number[n] "/cpulist"), ids); i > 0; i--) node_of[order[++k] = ids[i]] = n
+        for (i = 1; i <= k; all = " " all) if (allowed[cpu = order[i++]] > 0) # lists the cores, like "48,176, 49,177,"
+            for (t = expand(read("cpu/cpu" cpu "/topology/thread_siblings_list"), twin); t > 0; t--)
+                if (allowed[twin[t]]-- > 0) all = twin[t] "," all
         if (!(threads = gsub(/,/, ",", all))) exit
         for (n = 0; n < ranks; n += threads) copies = copies " &"
         if (split(all, cpus, " ") < ranks) gsub(/[0-9]+,/, copies, all) # deal threads, each as often as it takes
         fair = int((cores = split(all, cpus, " ")) / ranks)
         need = int((wanted * cores - 1) / threads) + 1
         for (r = 1; r <= ranks; r++) near[r] = next_to[int((r - 1) * (split(lists, next_to, ";") - 1) / ranks) + 1]
-        for (c = 1; c <= cores; count[rivals[c++]]++) # cores that are near the same ranks are divided evenly among them
-            for (r = 1; r <= ranks; r++) if (has(near[r], cpus[c] + 0)) rivals[c] = rivals[c] " " r
-        for (c = 1; c <= cores; c++)
-            if ((n = split(rivals[c], group, " "))) give(c, group[int(dealt[rivals[c]]++ * n / count[rivals[c]]) + 1])
+        for (r = 1; r <= ranks; r++) for (i = expand(near[r], ids); i > 0; i--)
+            if (last_rival[ids[i]] != r) rivals[ids[i]] = rivals[ids[i]] " " (last_rival[ids[i]] = r)
+        for (c = 1; c <= cores; c++) count[rivals[cpus[c] + 0]]++ # cores near the same ranks are divided evenly
+        for (c = 1; c <= cores; c++) if ((n = split(key = rivals[cpus[c] + 0], group, " ")))
+            size[owner[c] = group[int(dealt[key]++ * n / count[key]) + 1]]++
         for (r = 1; r <= ranks; r++) if (!size[r]) far[1] = far[1] " " (r - 1) # for the first rank to report
         for (r = 1; r <= ranks; r++) grow(r, need < fair && size[r] ? need : fair) # no further yet: none may starve
         for (r = 1; r <= ranks && need > fair; r++) grow(r, fair + 1)
         for (c = 1; c <= cores; c++) share[owner[c]] = share[owner[c]] cpus[c]
-        for (r = 1; r <= ranks; r++) if (has(shown, r - 1)) {
-            for (c = 0; c <= last; c++) if (has(share[r], c) && !(has(share[r], c - 1) && has(share[r], c + 1)))
-                ranges[r] = ranges[r] (has(share[r], c - 1) ? "-" : ",") c
-            home = nodes > 1 && near[r] ~ /^[0-9]/ ? node_of[near[r] + 0] : 0
-            for (n = split(near[r], ends, /[-,]/); n > 0; n--) if (ends[n] != "" && node_of[ends[n]] != home) home = 0
-            print substr(ranges[r], 2), has(text["Mems_allowed_list"], number[home]) ? number[home] : "", far[r]
+        for (r = from + 1; r <= to + 1; r++) {
+            for (i = expand(share[r], ids); i > 0; i--) mine[ids[i]] = r
+            for (i = 1; i <= cpu_count; i++) if (mine[c = usable[i]] == r && (mine[c - 1] != r || mine[c + 1] != r))
+                ranges[r] = ranges[r] (mine[c - 1] == r ? "-" : ",") c
+            for (i = expand(near[r], ids); i > 0; i--) homes[r] += !seen[r, home = node_of[ids[i]]]++
+            print substr(ranges[r], 2), (nodes > 1 && homes[r] == 1 ? memory[number[home]] : ""), far[r]
         }
-    }'
+    }' "${6:-$hpcgen_root/proc/self/status}" 2>/dev/null
 }
 
 # hpcgen_share_gpus RANK RANKS GPUS sets hpcgen_first and hpcgen_count: which entries of the host's list are the rank's.
@@ -81,10 +83,26 @@ hpcgen_near_ranks() {
 
 # Prints the numbers in a list such as 0-3,8.
 hpcgen_expand() {
-    local _from _to
-    tr , '\n' <<<"$1" | while IFS=- read -r _from _to; do
-        [[ -z $_from ]] || seq "$_from" "${_to:-$_from}"
+    local IFS=, _span _id
+    for _span in $1; do
+        for ((_id = ${_span%-*}; _id <= ${_span#*-}; _id++)); do
+            echo "$_id"
+        done
     done
+}
+
+# Prints this process's status, less the CPUs in the list $1 and their twins.
+hpcgen_less_reserved() {
+    local IFS=$' \t\n' _cpu _key _list _twins=''
+    for _cpu in $(hpcgen_expand "$1"); do
+        read -r _list <"${hpcgen_root-}/sys/devices/system/cpu/cpu$_cpu/topology/thread_siblings_list" &&
+            _twins+=$_list,
+    done 2>/dev/null
+    while read -r _key _list; do
+        [[ $_key != Cpus_allowed_list: ]] ||
+            _list=$(hpcgen_expand "$_list" | grep -vxFf <(hpcgen_expand "$_twins") | paste -sd ,)
+        echo "$_key $_list"
+    done 2>/dev/null <"${hpcgen_root-}/proc/self/status"
 }
 
 # Whether all of the first list is in the second.
@@ -100,5 +118,5 @@ hpcgen_place_all() {
         echo "$hpcgen_first $hpcgen_count"
     done
     ((${#_gpus} <= $1)) || set -- "$1" "$2" "$(hpcgen_near_ranks "$1" "$3")"
-    hpcgen_place "0-$1" "$@"
+    hpcgen_place 0 $(($1 - 1)) "$@" -
 }

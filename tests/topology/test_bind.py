@@ -16,7 +16,7 @@ CRAY_TWINS = ["113-119", "121-127", "81-87", "89-95", "65-71", "73-79", "97-103"
 QUAD_MAP = {"gpu_cpus": ["48-63", "32-47", "16-31", "0-15"]}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def dgx(tmp_path_factory):
     return DGX.build(tmp_path_factory.mktemp("dgx"))
 
