@@ -5,10 +5,11 @@ from collections import Counter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hpcgen.topology.machine import read_machine
 from hpcgen.topology.model import Gpu, NumaNode, Topology
 from hpcgen.topology.runtime import share_out
-from hpcgen.units import divide_up
-from tests.topology.hosts import Host
+from hpcgen.units import divide_up, format_ids
+from tests.topology.hosts import Host, bind
 
 quick = settings(max_examples=100)
 
@@ -80,3 +81,28 @@ def test_ranks_stay_next_to_their_gpu_where_there_is_room(topology, per_gpu):
             gpu = topology.gpus[share.gpus[0]]
             assert set(share.cpus) <= set(gpu.cpus)
             assert len(share.cpus) // len(topology.nodes[0].cores[0]) - room[gpu.numa] // crowd[gpu.numa] in (0, 1)
+
+
+@st.composite
+def hosts(draw):
+    nodes = draw(st.integers(1, 4))
+    return Host(
+        nodes=nodes,
+        cores=draw(st.integers(1, 4)),
+        threads=draw(st.integers(1, 2)),
+        gpus=tuple(draw(st.lists(st.integers(0, nodes - 1), max_size=4))),
+        adjacent_twins=draw(st.booleans()),
+        node_step=draw(st.sampled_from([1, 8])),
+        vendor="amd",
+    )
+
+
+@settings(max_examples=20)
+@given(hosts(), st.integers(1, 5), st.integers(1, 8))
+def test_plan_gives_what_the_script_does(tmp_path_factory, host, ranks, wanted):
+    root = host.build(tmp_path_factory.mktemp("host"))
+    topology = read_machine(root)
+    shares = share_out(topology, topology.gpus, ranks, wanted)
+    bound = bind(root, ranks, range(len(host.gpus)), wanted, "amd")
+    assert bound.cpus == [format_ids(share.cpus) for share in shares]
+    assert bound.numa == ["" if share.numa is None else str(share.numa) for share in shares]
