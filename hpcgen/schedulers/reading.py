@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -11,6 +11,8 @@ from hpcgen.errors import BadValue, Diagnostic, Origin, counted
 from hpcgen.model import Directive
 from hpcgen.spec.arrays import Array
 from hpcgen.spec.fields import Memory
+from hpcgen.spec.profiles import Profile
+from hpcgen.spec.site import Site
 
 T = TypeVar("T")
 
@@ -195,11 +197,11 @@ class Part:
 
 
 class EarlySignal(NamedTuple):
-    """A signal that comes before the time limit."""
+    """A signal that the script's shell gets before the time limit."""
 
     line: int
     signal: str
-    reaches_shell: bool
+    reaches_program: bool
 
 
 @dataclass
@@ -229,6 +231,8 @@ class Reading:
     logs: list[Stated] = field(default_factory=list)
     workdir: str = ""
     warning: EarlySignal | None = None
+    unlike_twins: set[str] = field(default_factory=set)
+    """The scheduler's variables that in this job differ from the HPCGEN_ variable of the same meaning."""
 
     def add(self, stated: Iterable[Stated | None], keys: dict[str, Any] | None = None, **details: Any) -> Part:
         self.parts.append(Part([one for one in stated if one], keys or {}, **details))
@@ -253,6 +257,11 @@ class Reading:
         remedy = f"To {remedy}, set `nodes` and `tasks_per_node`."
         self.add(stated, keys, form="both", generated=generated, note=note, remedy=remedy)
 
+    def add_array(self, stated: Stated, array: Array, keys: dict[str, Any] | None = None) -> None:
+        self.array = array
+        indices = array.spell() + (f"%{array.at_once}" if array.at_once else "")
+        self.add([stated], (keys or {}) | {"array": indices}, fallback="both")
+
     def add_workdir(self, option: str) -> None:
         # The directive stays, since the scheduler also opens the logs there.
         if stated := self.header.get(option):
@@ -270,6 +279,55 @@ class Reading:
     def line_of(self, key: str) -> int | None:
         """The line of the directive that became a key."""
         return next((part.line for part in self.parts if key in part.keys), None)
+
+
+class Options(NamedTuple):
+    """A scheduler's options, by what they are about."""
+
+    name: Sequence[str] = ()
+    nodes: Sequence[str] = ()
+    tasks: Sequence[str] = ()
+    cpus: Sequence[str] = ()
+    environment: Sequence[str] = ()
+    warning: Sequence[str] = ()
+    remarks: Sequence[str] = ()
+    """Their text is only for people."""
+    free_text: Sequence[str] = ()
+    """With any text in these, the scheduler still runs the job."""
+    expanded: Sequence[str] = ()
+    """A shell reads these, or the scheduler substitutes variables in them."""
+    requirements: Sequence[str] = ()
+    """A raw one merges with the generated one, and `N*{...}` in one is no placeholder."""
+
+
+class Dialect(NamedTuple):
+    """All that differs between schedulers in a hand-written script. A scheduler's `reader.py` has it as `DIALECT`."""
+
+    name: str
+    prefix: str
+    directive: re.Pattern[str]
+    read: Callable[[Sequence[str], Container[int], Findings], Header]
+    """Takes the lines, and the numbers of those that are inside a here-document or quotes."""
+    interpret: Callable[[Header, Use, Site | None], Reading]
+    options: Options
+    programs: Sequence[str]
+    """Its commands that a job's body may call."""
+    task_counts: Sequence[str]
+    """The variables that hold the number of tasks."""
+    default_shell: str | None
+    """What runs a script with no #! line. None if that is refused."""
+    without_log_folder: str
+    """What happens then."""
+    element_token: tuple[str, str]
+    """A pattern for what gives each array element a log of its own, and the token to suggest."""
+    job_name: Callable[[str], str]
+    """Makes one from the name of the script's file."""
+    implied: Mapping[tuple[str, str | None], str]
+    """Directives that hpcgen writes by itself, each with the start of the keys that bring it; empty for always."""
+    additions: Callable[[Header, Directive], list[str] | None]
+    """What a generated directive says beyond the header, or None if only the presence of its option tells."""
+    check_site: Callable[[Reading, Profile], None]
+    """Reports spellings that the site does not take."""
 
 
 def count(text: str, least: int = 1) -> int:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 
-from hpcgen.schedulers.lsf import values
+from hpcgen.model import Directive
+from hpcgen.schedulers.lsf import gpus, values
 from hpcgen.schedulers.lsf.layout import read_layout
 from hpcgen.schedulers.reading import EarlySignal, Header, Reading, Use, signal_name
+from hpcgen.spec.profiles import Profile
 from hpcgen.spec.site import LsfSettings, Site
 from hpcgen.units import format_duration
 
@@ -45,9 +47,11 @@ def interpret(header: Header, use: Use, site: Site | None) -> Reading:
 def _name(reading: Reading) -> None:
     if (stated := reading.header.get("-J")) and (parsed := reading.header.parse(stated, values.job_name)):
         name, array = parsed
-        reading.array = array
-        indices = array and array.spell() + (f"%{array.at_once}" if array.at_once else "")
-        reading.add([stated], {"name": name or None, "array": indices}, fallback="both" if array else "raw")
+        if array:
+            reading.add_array(stated, array, {"name": name or None})
+            reading.unlike_twins.add("LSB_JOBNAME")  # it ends in the index
+        else:
+            reading.add([stated], {"name": name or None})
 
 
 def _log(reading: Reading, key: str, appending: str, overwriting: str) -> None:
@@ -73,7 +77,32 @@ def _mail(reading: Reading) -> None:
 def _warning(reading: Reading) -> None:
     action, ahead = reading.header.get("-wa"), reading.header.get("-wt")
     if action and ahead:
-        reading.warning = EarlySignal(action.line, signal_name(action.text), reaches_shell=True)
+        reading.warning = EarlySignal(action.line, signal_name(action.text), reaches_program=True)
     elif alone := action or ahead:
         message = "-wa and -wt work only together, so no warning comes unless the queue supplies the other"
         reading.header.findings.note("conflict", alone.line, message, "Give both, like `-wa URG -wt 5`.")
+
+
+def additions(header: Header, directive: Directive) -> list[str] | None:
+    option, value = directive.option, directive.value or ""
+    typed = " ".join(stated.text for stated in header.all(option))
+    if option == "-gpu" and typed:
+        new = [term for term in value.split(":") if term.partition("=")[0] not in typed and term != "-"]
+        is_scoped = "/host" in value and bool(re.search(r"num=\d+(?![\d/])", typed))
+        return [f"`{':'.join(new)}` to -gpu"] * bool(new) + ["`/host` to its count"] * is_scoped
+    if option == "-R" and typed:
+        return [f"`{span}`" for span in re.findall(r"span\[[^]]*\]", value) if "span" not in typed]
+    return None
+
+
+def check_site(reading: Reading, profile: Profile) -> None:
+    header, settings = reading.header, profile.site.lsf
+    line = reading.line_of("gpus_per_node")
+    if (stated := header.get("-gpu")) and gpus.syntax(settings) == "legacy":
+        remedy = "Write `-R rusage[ngpus_excl_p=N]`."
+        header.findings.error("site-syntax", stated.line, "this site's LSF refuses -gpu", remedy)
+    elif not stated and line and gpus.syntax(settings) != "legacy":
+        remedy = f'Write `-gpu "num={reading.gpus_per_node}:mode={reading.gpu_mode}"`.'
+        header.findings.error("site-syntax", line, "this site's LSF refuses GPUs in rusage[]", remedy)
+    if (stated := header.get("-nnodes")) and settings.allocation != "nodes":
+        header.findings.error("site-syntax", stated.line, "this site's LSF refuses -nnodes", "Use -n and span[].")

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Container, Sequence
 
 from hpcgen.errors import BadValue
 from hpcgen.model import Directive
-from hpcgen.schedulers.lsf import options
-from hpcgen.schedulers.reading import Findings, Header, nearest_option
+from hpcgen.schedulers.lsf import meaning, options
+from hpcgen.schedulers.reading import Dialect, Findings, Header, Options, nearest_option
 
 # After a space, only an option tells a directive from a comment about directives.
-DIRECTIVE = re.compile(r"[ \t]*#(?:BSUB(?!\w)|([ \t]+)BSUB(?=[ \t]+-))")
+_DIRECTIVE = re.compile(r"[ \t]*#(?:BSUB(?!\w)|([ \t]+)BSUB(?=[ \t]+-))")
 _KNOWN = options.FLAGS | options.WITH_VALUE
 _QUOTED_WORD = re.compile(r"""(?<!\S)(-[A-Za-z]{1,9})?("[^"]*"|'[^']*')""")
 _TAKE_GLUED_VALUE = frozenset({"-q", "-J", "-P", "-G", "-R", "-o", "-e", "-u", "-m"})
@@ -21,10 +22,9 @@ _ADDING_UP = frozenset({"-R", "-f", "-data", "-ext", "-alloc_flags"})
 
 
 def read(lines: Sequence[str], quoted: Container[int], findings: Findings) -> Header:
-    """`quoted` holds the numbers of the lines that are inside a here-document or quotes."""
     header = Header(findings)
     for number, line in enumerate(lines, 1):
-        if number in header.lines or not (found := DIRECTIVE.match(line)):
+        if number in header.lines or not (found := _DIRECTIVE.match(line)):
             continue
         pieces, last = [line[found.end() :]], number
         while pieces[-1].endswith("\\") and last < len(lines):
@@ -71,3 +71,31 @@ def _unglue(directive: Directive) -> Directive:
     if option not in _KNOWN and directive.value is None and option[:2] in _TAKE_GLUED_VALUE:
         return Directive(option[:2], option[2:])
     return directive
+
+
+DIALECT = Dialect(
+    name="lsf",
+    prefix=options.PREFIX,
+    directive=_DIRECTIVE,
+    read=read,
+    interpret=meaning.interpret,
+    options=Options(
+        name=["-J"],
+        tasks=["-n"],
+        environment=["-env"],
+        warning=["-wa"],
+        remarks=["-Jd"],
+        free_text=["-J", "-o", "-oo", "-e", "-eo", "-u", "-Jd"],
+        expanded=["-env", "-a", "-E", "-Ep"],
+        requirements=["-R"],
+    ),
+    programs=["jsrun", "lrun", "blaunch", "bsub", "brequeue"],
+    task_counts=["LSB_DJOB_NUMPROC"],
+    default_shell="/bin/sh",
+    without_log_folder="LSF mails the log or drops it",
+    element_token=("%I", "%I"),  # elements share the job's id
+    job_name=lambda file: re.sub(r"[^\w.-]", "_", os.path.splitext(file)[0]),  # LSF would use the script's text
+    implied={("-ti", None): "after."},
+    additions=meaning.additions,
+    check_site=meaning.check_site,
+)

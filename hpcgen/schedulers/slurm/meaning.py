@@ -6,17 +6,27 @@ import re
 from typing import Any
 
 from hpcgen.errors import BadValue
+from hpcgen.model import Directive
 from hpcgen.schedulers.reading import EarlySignal, Header, Reading, Use
 from hpcgen.schedulers.slurm import values
 from hpcgen.schedulers.slurm.layout import read_layout
 from hpcgen.spec.arrays import Array, parse_array
 from hpcgen.spec.fields import Memory
+from hpcgen.spec.profiles import Profile
 from hpcgen.spec.site import Site
 from hpcgen.units import format_duration, format_size
 
 _MEMORY: dict[str, Any] = {"--mem": "node", "--mem-per-cpu": "cpu", "--mem-per-gpu": "gpu"}
 _MAIL_EVENTS = ("begin", "end", "fail")
 _ONLY_SLURMS_PATTERN = re.compile(r"%(?![jJAax%])")
+_RESPELT = {
+    "--nodes": ("--ntasks",),
+    "--ntasks-per-node": ("--ntasks",),
+    "--cpus-per-task": ("--cpus-per-gpu", "--ntasks", "--ntasks-per-node"),
+    "--gres": ("--gpus", "--gpus-per-node", "--gpus-per-task"),
+    "--gpus": ("--gres", "--gpus-per-node", "--gpus-per-task"),
+    "--gpus-per-node": ("--gres", "--gpus", "--gpus-per-task"),
+}
 
 
 def interpret(header: Header, use: Use, site: Site | None) -> Reading:
@@ -31,14 +41,15 @@ def interpret(header: Header, use: Use, site: Site | None) -> Reading:
         reading.add([exclusive], {"exclusive": True})
     read_layout(reading, use)
     _memory(reading)
-    _array(reading)
+    _array(reading, use)
     _logs(reading)
     _mail(reading)
     reading.add_workdir("--chdir")
     if stated := header.get("--dependency"):
         reading.add([stated], header.parse(stated, values.dependency))
-    if (stated := header.get("--signal")) and (signal := header.parse(stated, values.signal)):
-        reading.warning = EarlySignal(stated.line, *signal)
+    _warning(reading, use)
+    if not header.get("--cpus-per-task"):
+        reading.unlike_twins.add("SLURM_CPUS_PER_TASK")
     reading.add_the_rest()
     return reading
 
@@ -83,11 +94,12 @@ def _indices(text: str) -> Array | None:
         return None
 
 
-def _array(reading: Reading) -> None:
+def _array(reading: Reading, use: Use) -> None:
     if (stated := reading.header.get("--array")) and (array := reading.header.parse(stated, _indices)):
-        reading.array = array
-        spelling = array.spell() + (f"%{array.at_once}" if array.at_once else "")
-        reading.add([stated], {"array": spelling}, fallback="both")
+        reading.add_array(stated, array)
+    # Each element has a job id of its own, and only an element has the array's. The command line may make the array.
+    in_array = stated or "SLURM_ARRAY_TASK_ID" in use.variables
+    reading.unlike_twins |= {"SLURM_JOB_ID", "SLURM_JOBID"} if in_array else {"SLURM_ARRAY_JOB_ID"}
 
 
 def _logs(reading: Reading) -> None:
@@ -116,3 +128,33 @@ def _mail(reading: Reading) -> None:
     # Repeats add up in a script, but not among raw directives.
     merged = [lists[0]._replace(value=",".join(stated.text for stated in lists))] if lists else []
     reading.add(merged, {"mail.when": when}, form="keys" if events == set(when) else "both")
+
+
+def _warning(reading: Reading, use: Use) -> None:
+    if not (stated := reading.header.get("--signal")) or not (parsed := reading.header.parse(stated, values.signal)):
+        return
+    signal, reaches_shell = parsed
+    if reaches_shell:
+        reading.warning = EarlySignal(stated.line, signal, reaches_program=False)
+    elif not use.launches:
+        message = f"without `B:`, {signal} goes only to what srun starts, and this script has no srun"
+        remedy = f"Start the program with srun, or write `B:{signal}` and trap it."
+        reading.header.findings.note("untrapped-signal", stated.line, message, remedy)
+
+
+def additions(header: Header, directive: Directive) -> list[str] | None:
+    # The job file names the job and its log as Slurm would have.
+    is_said = directive.option in ("--job-name", "--output") or header.get(*_RESPELT.get(directive.option, ()))
+    return [] if is_said else None
+
+
+def check_site(reading: Reading, profile: Profile) -> None:
+    header, spelling = reading.header, profile.site.slurm.gpu_request
+    origin = profile.document.origins.get("slurm.gpu_request")
+    # The built-in profile's spelling is only a habit.
+    if not origin or (origin.file == profile.files[-1] and not profile.site.queues) or spelling == "gpus":
+        return
+    if stated := header.get("--gpus", *("--gpus-per-node", "--gpus-per-task") * (spelling == "step")):
+        wanted = {"gres": "--gres=gpu:N", "gpus-per-node": "--gpus-per-node=N", "step": "srun's options"}[spelling]
+        message = f"this site asks for GPUs with {wanted}, and may refuse {stated.option}"
+        header.findings.note("site-syntax", stated.line, message, f"Use {wanted}.")

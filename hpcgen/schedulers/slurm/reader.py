@@ -7,10 +7,10 @@ from collections.abc import Container, Sequence
 
 from hpcgen.errors import BadValue
 from hpcgen.model import Directive
-from hpcgen.schedulers.reading import Findings, Header, nearest_option
-from hpcgen.schedulers.slurm import options
+from hpcgen.schedulers.reading import Dialect, Findings, Header, Options, nearest_option
+from hpcgen.schedulers.slurm import meaning, options
 
-DIRECTIVE = re.compile(r"[ \t]*#SBATCH")
+_DIRECTIVE = re.compile(r"[ \t]*#SBATCH")
 # sbatch needs no space after either word.
 _OBEYED = re.compile(r"#(?:SBATCH|SLURM)(.*)")
 _DISABLED = re.compile(r"[ \t]*#[ \t]+SBATCH[ \t]+-")
@@ -24,7 +24,6 @@ _ELSEWHERE = frozenset({"--mem_bind", "--cpu_bind", "--cpu-bind", "--gpu-mps", "
 
 
 def read(lines: Sequence[str], quoted: Container[int], findings: Findings) -> Header:
-    """`quoted` holds the numbers of the lines that are inside a here-document or quotes."""
     header = Header(findings)
     first_command = 0
     translated = None
@@ -62,10 +61,10 @@ def _split(text: str) -> list[Directive]:
 
 
 def _report_if_ignored(line: str, number: int, first_command: int, findings: Findings) -> None:
-    if DIRECTIVE.match(line) and first_command:
+    if _DIRECTIVE.match(line) and first_command:
         message = f"sbatch stops reading at the command on line {first_command}, so it ignores this directive"
         findings.error("dead-directive", number, message, f"Move it above line {first_command}.")
-    elif DIRECTIVE.match(line):
+    elif _DIRECTIVE.match(line):
         findings.error("dead-directive", number, "sbatch ignores an indented directive", "Start it in column 1.")
     elif _DISABLED.match(line):
         remedy = "Write `#SBATCH` to use it, or `##SBATCH` to show that it is off."
@@ -83,3 +82,32 @@ def _report_unknown_options(header: Header) -> None:
         else:
             message = f"sbatch has no `{option}`; unless a plug-in of the site adds it, the job is refused"
             header.findings.note("unknown-option", line, message, "See `sbatch --help` on the cluster.")
+
+
+DIALECT = Dialect(
+    name="slurm",
+    prefix=options.PREFIX,
+    directive=_DIRECTIVE,
+    read=read,
+    interpret=meaning.interpret,
+    options=Options(
+        name=["--job-name"],
+        nodes=["--nodes"],
+        tasks=["--ntasks", "--ntasks-per-node"],
+        cpus=["--cpus-per-task"],
+        environment=["--export"],
+        warning=["--signal"],
+        remarks=["--comment"],
+        free_text=["--job-name", "--output", "--error", "--mail-user", "--comment"],
+        expanded=["--wrap"],
+    ),
+    programs=["srun", "scontrol", "sbatch"],
+    task_counts=["SLURM_NTASKS", "SLURM_NPROCS"],
+    default_shell=None,
+    without_log_folder="Slurm before 23.02 fails the job",
+    element_token=("%[0-9]*[ajJ]", "%a"),
+    job_name=lambda file: file,
+    implied={("--kill-on-invalid-dep", "yes"): "after.", ("--ignore-pbs", None): ""},
+    additions=meaning.additions,
+    check_site=meaning.check_site,
+)

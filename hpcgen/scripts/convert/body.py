@@ -5,25 +5,27 @@ from __future__ import annotations
 import os
 import re
 
-from hpcgen.resolve.shell_text import PORTABLE_VARIABLES, calls_launch
+from hpcgen.resolve.shell_text import PORTABLE_VARIABLES, launch_calls
 from hpcgen.schedulers.reading import Reading
 from hpcgen.scripts.convert.draft import Draft
 from hpcgen.scripts.convert.launch import take_launch
 from hpcgen.scripts.convert.set_up import take_set_up
 from hpcgen.scripts.convert.writing import UNSET
-from hpcgen.scripts.source import SCHEDULER_VARIABLE, Script
+from hpcgen.scripts.dialects import DIALECTS, SCHEDULER_VARIABLE
+from hpcgen.scripts.source import Script
 from hpcgen.spec.site import Site
 
-_OF_ONE_SCHEDULER = re.compile(r"(?<![\w.-])(?:srun|scontrol|sbatch|jsrun|lrun|blaunch|bsub|brequeue)(?![\w.-])")
+_PROGRAMS = [program for dialect in DIALECTS for program in dialect.programs]
+_OF_ONE_SCHEDULER = re.compile(rf"(?<![\w.-])(?:{'|'.join(_PROGRAMS)})(?![\w.-])")
 _SOURCE_FILE = r"(\$BASH_SOURCE\b|\$\{BASH_SOURCE(?:\[0\])?(?::?-)?\})"
 _MAIN_GUARD = re.compile(rf'{_SOURCE_FILE}"? [!=]?= "?\$\{{?0\b|\$\{{?0\}}?"? [!=]?= "?{_SOURCE_FILE}')
 
 
-def import_body(script: Script, reading: Reading, site: Site | None, *, set_up: bool, launcher: bool) -> Draft | None:
+def import_body(script: Script, reading: Reading, site: Site, *, set_up: bool, launcher: bool) -> Draft | None:
     """The flags say what is to become keys. None if the launcher cannot."""
     draft, shell = Draft(script), _shell(script)
     program = next((name for name in map(os.path.basename, shell.split()) if name != "env" and name[:1] != "-"), "")
-    if reading.warning and reading.warning.reaches_shell and program != "bash":
+    if reading.warning and program != "bash":
         # Another shell runs as a child of the script's own, which has no trap.
         if program == "sh":
             shell, program = "/bin/bash", "bash"
@@ -31,7 +33,7 @@ def import_body(script: Script, reading: Reading, site: Site | None, *, set_up: 
         else:
             draft.note(0, f"a trap in {program} no longer gets the warning signal", "Use `checkpoint` instead.")
     draft.keys |= {"shell": shell if shell != "/bin/bash" else None, "strict": False}
-    if script.runtime:
+    if script.is_generated:
         _write_rest(draft)
         return None if launcher else draft
     renamed = _make_variables_portable(draft, reading)
@@ -64,7 +66,7 @@ def _portable_way(name: str) -> str:
 def _shell(script: Script) -> str:
     words = script.lines[0][2:].partition(" #")[0].split() if script.text.startswith("#!") else []
     if not words:
-        return "/bin/sh" if script.dialect.name == "lsf" else "/bin/bash"
+        return script.dialect.default_shell or "/bin/bash"
     if len(words) > 2 and any(os.path.basename(word) == "bash" for word in words):
         # A #! line takes one argument.
         letters = "".join(word[1:] for word in words if re.fullmatch("-[a-z]+", word)) + "l" * ("--login" in words)
@@ -74,27 +76,23 @@ def _shell(script: Script) -> str:
 
 def _make_variables_portable(draft: Draft, reading: Reading) -> dict[int, str]:
     """Renames each variable whose twin has the very same value in this job, and returns where they were."""
-    script, header = draft.script, draft.script.header
+    script = draft.script
     typed = {key for part in reading.parts if part.form == "keys" for key in part.keys}
-    # The array may also come from the command line.
-    in_array = bool(reading.array or header.get("--array")) or "SLURM_ARRAY_TASK_ID" in script.use.variables
-    on_lsf = script.dialect.name == "lsf"
     holds = {
         "HPCGEN_SUBMIT_DIR": True,
         "HPCGEN_JOB_ID": True,
         "HPCGEN_INDEX": "array" in typed,
         "HPCGEN_NODES": "nodes" in typed,
-        "HPCGEN_JOB_NAME": "name" in typed and not (in_array and on_lsf),
-        "HPCGEN_CPUS_PER_TASK": "cpus_per_task" in typed and bool(header.get("--cpus-per-task")),
+        "HPCGEN_JOB_NAME": "name" in typed,
+        "HPCGEN_CPUS_PER_TASK": "cpus_per_task" in typed,
     }
-    # Each element has a SLURM_JOB_ID of its own, and only an element has a SLURM_ARRAY_JOB_ID.
-    kept = {*script.constants.values, *(("SLURM_JOB_ID", "SLURM_JOBID") if in_array else ("SLURM_ARRAY_JOB_ID",))}
+    kept = {*script.constants.values, *reading.unlike_twins}
     # `read`, `unset` and `for` name a variable without expanding it, and renaming would miss them.
-    kept |= {word.text for command in script.body.commands if command.program != "echo" for word in command.words}
+    kept |= {word.text for command in script.commands if command.program != "echo" for word in command.words}
     twins = {
         name: twin
         for name, twin in PORTABLE_VARIABLES.items()
-        if holds.get(twin) and name.startswith("LS") == on_lsf and name not in kept
+        if holds.get(twin) and script.scheduler.variables.fullmatch(name) and name not in kept
     }
     renamed = {found.start: found.name for found in script.body.references if found.name in twins}
     for start, name in renamed.items():
@@ -113,8 +111,8 @@ def _keep_defaults_out(draft: Draft) -> None:
     )
     if not any(
         name == "OMP_NUM_THREADS" and value.end <= first_read
-        for command in body.commands
-        if command.program in ("export", "setenv") and command.stands_alone
+        for command in body.calls("export", "setenv")
+        if command.stands_alone
         for name, value in command.assignments()
     ):
         draft.keys = {"env.OMP_NUM_THREADS": UNSET} | draft.keys
@@ -128,19 +126,14 @@ def _keep_top_level_meaning(draft: Draft) -> None:
         if draft.script.body.line_at(found.start()) not in draft.script.body.quoted:
             draft.replace(*found.span(found.lastindex or 0), "$0")
             draft.note(found.start(), "BASH_SOURCE became $0, so that the test for being the main script still holds")
-    commands = [command for command in draft.script.body.commands if not command.in_function]
-    has_trap = any(command.program == "trap" for command in draft.script.body.commands)
-    for command in commands:
-        word = command.words[0]
-        if (
-            has_trap
-            and word.text in ("declare", "typeset")
-            and not any(re.match(r"-\w*[gpfF]", one.text) for one in command.words)
-        ):
+    has_trap = bool(draft.script.body.calls("trap"))
+    for command in (one for one in draft.script.body.calls("declare", "typeset", "return") if not one.in_function):
+        word = command.arguments[0]
+        if word.text == "return":
+            draft.note(word.start, "`return` failed outside a function, but now succeeds and ends the job's lines")
+        elif has_trap and not any(re.match(r"-\w*[gpfF]", one.text) for one in command.words):
             draft.replace(word.start, word.end, f"{word.text} -g")
             draft.note(word.start, f"`{word.text}` got -g, so that an EXIT trap still sees its variables")
-        elif word.text == "return":
-            draft.note(word.start, "`return` failed outside a function, but now succeeds and ends the job's lines")
 
 
 def _write_rest(draft: Draft) -> None:
@@ -148,14 +141,14 @@ def _write_rest(draft: Draft) -> None:
     if draft.start:
         first_line = body.line_at(draft.start - 1) + 1
     else:
-        first_command = body.line_at(len(body.code) - len(body.code.lstrip())) + (not body.code.strip())
+        first_command = body.line_at(len(body.code) - len(body.code.lstrip())) + body.is_empty
         first_line = 1 + max((line for line in directives if line < first_command), default=script.text[:2] == "#!")
     draft.comments = _prose(script, first_line)
     if "command" in draft.keys:
         return
-    if "tasks_per_node" not in draft.keys and calls_launch(script.text):
+    if "tasks_per_node" not in draft.keys:
         # A backslash changes nothing for the shell, and keeps hpcgen from taking the word for its own `launch`.
-        for word in (command.arguments[0] for command in body.commands if command.program == "launch"):
+        for word in (call.arguments[0] for call in launch_calls(script.text)):
             draft.replace(word.start, word.end, "\\launch")
     offset = 0
     for number, line in enumerate(script.lines, 1):

@@ -10,7 +10,6 @@ from hpcgen.errors import BadValue, Diagnostic, HpcgenError, Origin, Report, in_
 from hpcgen.files import PROFILES, STDIN
 from hpcgen.model import Directive, Plan
 from hpcgen.resolve.planning import resolve
-from hpcgen.schedulers import scheduler_named
 from hpcgen.schedulers.reading import Findings, Part, Reading, Stated
 from hpcgen.scripts.convert.body import import_body
 from hpcgen.scripts.convert.draft import Draft
@@ -26,14 +25,6 @@ _BODY_KEYS = frozenset({"init", "modules", "conda", "venv", "env", "command", "s
 # What a job file means when it says nothing.
 _DEFAULTS: dict[str, Any] = {"nodes": 1, "tasks_per_node": 1, "launcher": "none"}
 _DEFAULTS |= {"gpu.mode": "shared", "gpu.mps": False, "gpu.dedicated": True}
-_RESPELT = {
-    "--nodes": ("--ntasks",),
-    "--ntasks-per-node": ("--ntasks",),
-    "--cpus-per-task": ("--cpus-per-gpu", "--ntasks", "--ntasks-per-node"),
-    "--gres": ("--gpus", "--gpus-per-node", "--gpus-per-task"),
-    "--gpus": ("--gres", "--gpus-per-node", "--gpus-per-task"),
-    "--gpus-per-node": ("--gres", "--gpus", "--gpus-per-task"),
-}
 
 
 class Imported(NamedTuple):
@@ -49,7 +40,7 @@ def import_script(content: bytes, file: str, profile: Profile | None = None) -> 
         remedy = "A job file describes one kind of node. Keep the script, or import each part as a job of its own."
         raise HpcgenError(Diagnostic(HETEROGENEOUS, remedy, Origin(file), code="heterogeneous"))
     if profile and profile.scheduler != script.dialect.name:
-        message = f"this script is for {scheduler_named(script.dialect.name).title}, but `{profile.name}` is not"
+        message = f"this script is for {script.scheduler.title}, but `{profile.name}` is not"
         remedy = f"Here -p names the site that the script was written for. Give `-p {profile.name}` to `render`."
         raise HpcgenError(Diagnostic(message, remedy, Origin(file)))
     if broken := re.search("[\udc80-\udcff]", script.text):
@@ -70,7 +61,6 @@ class _Importer:
     def __init__(self, script: Script, profile: Profile | None) -> None:
         self.script, self.site = script, profile.site if profile else None
         self.profile = profile or load_profile(str(PROFILES / f"{script.dialect.name}.yaml"))
-        self.scheduler = scheduler_named(script.dialect.name)
 
     def run(self) -> Imported:
         """Tries the tidiest job first, and keeps more of the body as it is each time that is refused."""
@@ -93,9 +83,10 @@ class _Importer:
         script, dialect = self.script, self.script.dialect
         use = script.use._replace(by_hpcgen=launcher)
         reading = dialect.interpret(script.header, use, self.site)
-        if not script.header.get("--job-name", "-J") and script.file != STDIN:
-            reading.add([], {"name": self.default_name()})
-        while draft := import_body(script, reading, self.site, set_up=set_up, launcher=launcher):
+        if not script.header.get(*script.options.name) and script.file != STDIN:
+            name = os.fsencode(os.path.basename(script.file)).decode(errors="replace")
+            reading.add([], {"name": dialect.job_name(name)})
+        while draft := import_body(script, reading, self.profile.site, set_up=set_up, launcher=launcher):
             text = job_file(self.keys(reading, draft), draft.comments)
             try:
                 plan = self.plan(text)
@@ -113,11 +104,6 @@ class _Importer:
             if not _fall_back([part for part in stated if any(said.get(key) != part.keys[key] for key in part.keys)]):
                 return Imported(text, self.notes(reading, draft, plan))
         return None
-
-    def default_name(self) -> str:
-        """Slurm names a job after its file. LSF would use the script's text."""
-        name = os.fsencode(os.path.basename(self.script.file)).decode(errors="replace")
-        return name if self.scheduler.name == "slurm" else re.sub(r"[^\w.-]", "_", os.path.splitext(name)[0])
 
     def plan(self, text: str) -> Plan:
         document = parse_document(text.encode(), self.script.file)
@@ -137,8 +123,7 @@ class _Importer:
                 own |= {key: part.keys[key] for key in part.at_home}
             if part.form != "keys":
                 raw += part.stated
-                # A raw directive replaces its own option, but a raw -R merges.
-                replaced = {stated.option for stated in part.stated} - {"-R"}
+                replaced = {stated.option for stated in part.stated}.difference(self.script.options.requirements)
                 omit += [option for option in part.generated if option not in replaced]
             if part.form == "both":
                 cleared = (
@@ -152,27 +137,25 @@ class _Importer:
         own = {
             key: value for key, value in own.items() if value is not UNSET or any(top.startswith(key) for top in keys)
         }
-        own["directives"] = [self.spell(stated) for stated in raw if not self.is_generated(stated, keys)] or None
+        own["directives"] = [self.spell(stated) for stated in raw if not self.is_implied(stated, keys)] or None
         own["omit"] = list(dict.fromkeys(omit)) or None
-        return keys | draft.keys | {f"{self.scheduler.name}.{key}": value for key, value in own.items()}
+        return keys | draft.keys | {f"{self.script.dialect.name}.{key}": value for key, value in own.items()}
 
-    @staticmethod
-    def is_generated(stated: Stated, keys: dict[str, Any]) -> bool:
+    def is_implied(self, stated: Stated, keys: dict[str, Any]) -> bool:
         """Whether the keys give this directive by themselves."""
-        if stated[:2] in (("-ti", None), ("--kill-on-invalid-dep", "yes")):
-            return any(key.startswith("after.") for key in keys)
-        return stated.option == "--ignore-pbs"
+        start = self.script.dialect.implied.get(stated[:2])
+        return start is not None and any(key.startswith(start) for key in ("", *keys))
 
     def spell(self, stated: Stated) -> str:
         try:
-            return self.scheduler.spell(Directive(stated.option, stated.value)).partition(" ")[2]
+            return self.script.scheduler.spell(Directive(stated.option, stated.value)).partition(" ")[2]
         except BadValue as problem:
             raise HpcgenError(Diagnostic(str(problem), problem.remedy, Origin(self.script.file, stated.line))) from None
 
     def notes(self, reading: Reading, draft: Draft, plan: Plan) -> list[Diagnostic]:
         script = self.script
         notes = draft.notes + [(part.line, part.note, part.remedy) for part in reading.parts if part.note]
-        if script.runtime:
+        if script.is_generated:
             notes.append((None, "hpcgen wrote this script, so its job file is a better start than this one", ""))
         if added := self.additions(draft, plan):
             notes.append((None, f"the rendered script adds {', '.join(added)}", ""))
@@ -183,24 +166,15 @@ class _Importer:
     def additions(self, draft: Draft, plan: Plan) -> list[str]:
         """What the rendered script says that this one left to the scheduler."""
         header, added = self.script.header, []
-        # The job file names the job and its log as Slurm would have.
-        options = {stated.option for stated in header.stated} | {"--job-name", "--output"}
-        for option, value, _ in plan.directives:
-            typed = " ".join(stated.text for stated in header.all(option))
-            if option == "-gpu" and typed:
-                new = [term for term in (value or "").split(":") if term.partition("=")[0] not in typed and term != "-"]
-                added += [f"`{':'.join(new)}` to -gpu"] * bool(new)
-                added += ["`/host` to its count"] * (
-                    "/host" in (value or "") and bool(re.search(r"num=\d+(?![\d/])", typed))
-                )
-            elif option == "-R" and typed:
-                added += [f"`{span}`" for span in re.findall(r"span\[[^]]*\]", value or "") if "span" not in typed]
-            elif option not in options and options.isdisjoint(_RESPELT.get(option, ())):
-                added.append(f"`{self.spell(Stated(option, value, 0))}`")
+        for directive in plan.directives:
+            if (more := self.script.dialect.additions(header, directive)) is not None:
+                added += more
+            elif not header.get(directive.option):
+                added.append(f"`{self.spell(Stated(directive.option, directive.value, 0))}`")
         added += [f"the module {name}" for name in plan.job.modules if name not in draft.keys.get("modules", ())]
         added += [f"${name}" for name in plan.job.env if f"env.{name}" not in draft.keys]
         added += ["the site's set-up lines"] * bool(plan.site.setup or plan.job.setup)
-        if plan.request.gpus_per_node and not self.script.runtime:
+        if plan.request.gpus_per_node and not self.script.is_generated:
             added += ["CUDA_DEVICE_ORDER=PCI_BUS_ID"] * (
                 plan.vendor == "nvidia" and "CUDA_DEVICE_ORDER" not in self.script.text
             )

@@ -7,6 +7,7 @@ import re
 from hpcgen.resolve.shell_text import PORTABLE_VARIABLES
 from hpcgen.schedulers.reading import Reading
 from hpcgen.scripts.convert.draft import Draft, as_value
+from hpcgen.scripts.dialects import SCHEDULER_VARIABLE
 from hpcgen.scripts.launches import NAMES_A_LAUNCHER, RANK_VARIABLE, STARTS_WORKERS, Launch
 from hpcgen.scripts.source import Script
 from hpcgen.shell.commands import Word
@@ -14,13 +15,12 @@ from hpcgen.spec.site import Site
 
 _MPI_OF_MODULE = {"openmpi": r"open-?mpi|\bompi", "intelmpi": r"intel-?mpi|\bimpi|oneapi-mpi", "mpich": r"\bmpich"}
 _MPI_WITH_OWN_WAYS = re.compile(r"spectrum|smpi|mvapich|cray|platform.mpi|hpcx|\bmpt\b", re.IGNORECASE)
-_ALL_TASKS = re.compile(r'"?\$\{?(?:SLURM_NTASKS|SLURM_NPROCS|LSB_DJOB_NUMPROC)\}?"?')
 _PASSED_TO_SRUN = frozenset({"--mpi", "-u", "--unbuffered", "-l", "--label"})
 # A body that names these looks after its ranks itself.
 _MANAGES_RANKS = re.compile(r"VISIBLE_DEVICES|CUDA_MPS|\blaunch\b|SRUN_|SLURM_CPU_BIND|I_MPI_PIN|\btrap\b")
 
 
-def take_launch(draft: Draft, reading: Reading, site: Site | None, shell: str) -> Launch | None:
+def take_launch(draft: Draft, reading: Reading, site: Site, shell: str) -> Launch | None:
     """Takes the launch if hpcgen would start the same ranks, and the rest of the script would not notice."""
     script, ranks, nodes = draft.script, reading.ranks, reading.nodes
     if len(script.launches) != 1 or len(NAMES_A_LAUNCHER.findall(script.body.code)) != 1 or not ranks or not nodes:
@@ -32,7 +32,7 @@ def take_launch(draft: Draft, reading: Reading, site: Site | None, shell: str) -
     is_all_that_is_left = _is_all_that_is_left(draft, launch)
     if shell != "bash" and not (shell == "sh" and is_all_that_is_left):
         return None
-    if launch.launcher == "srun" and script.dialect.name == "slurm":
+    if launch.launcher in script.scheduler.launchers:
         passed = [f"{name}={value}" if value else name for name, value in launch.options if name in _PASSED_TO_SRUN]
         draft.own_keys |= {"launcher": "srun", "launcher_args": passed or None}
         launcher = "mpi" if ranks > 1 else None
@@ -71,14 +71,14 @@ def _is_plain(script: Script, launch: Launch) -> bool:
     # Only the script's own shell can open a process substitution.
     if any(re.search(r"^:$|[<>]\(", word.bare) for word in launch.program):
         return False
-    is_warned = script.header.get("--signal", "-wa")
+    is_warned = script.header.get(*script.options.warning)
     return not is_warned and not any(map(script.mentions, (_MANAGES_RANKS, STARTS_WORKERS, RANK_VARIABLE)))
 
 
 def _counts_agree(script: Script, launch: Launch, reading: Reading, ranks: int, nodes: int) -> bool:
     on_srun = launch.launcher == "srun"
     # Given no count, mpirun starts a rank for each task, or for each CPU if the header names no tasks.
-    has_one_each = ranks == reading.tasks and script.header.get("--ntasks", "--ntasks-per-node", "-n")
+    has_one_each = ranks == reading.tasks and script.header.get(*script.options.tasks)
     if not (on_srun or launch.total or launch.per_node or has_one_each):
         return False
     expected = dict.fromkeys(("-n", "-np", "--np", "--ntasks"), ranks)
@@ -90,22 +90,21 @@ def _counts_agree(script: Script, launch: Launch, reading: Reading, ranks: int, 
     def agrees(name: str, value: str | None) -> bool:
         if on_srun and name in _PASSED_TO_SRUN:
             return bool(re.fullmatch(r"\w*", value or ""))
-        number = reading.tasks if _ALL_TASKS.fullmatch(value or "") else script.constants.number(value)
+        is_all = re.fullmatch(rf'"?\$\{{?(?:{"|".join(script.dialect.task_counts)})\}}?"?', value or "")
+        number = reading.tasks if is_all else script.constants.number(value)
         return name in expected and number == expected[name]
 
     return all(agrees(*option) for option in launch.options)
 
 
-def _mpi(script: Script, launch: Launch, site: Site | None) -> str | None:
+def _mpi(script: Script, launch: Launch, site: Site) -> str | None:
     """Whose mpirun it is, as far as the modules or the site tell."""
-    loads = (command for command in script.body.commands if command.program in ("module", "ml"))
-    modules = " ".join(word.text for command in loads for word in command.words)
+    modules = " ".join(word.text for command in script.body.calls("module", "ml") for word in command.words)
     named = [name for name, pattern in _MPI_OF_MODULE.items() if re.search(pattern, modules, re.IGNORECASE)]
     if launch.launcher == "srun" or len(named) > 1 or _MPI_WITH_OWN_WAYS.search(modules):
         return None
-    # On Slurm, `mpi` usually means srun, under which another MPI's ranks may each think that they are alone.
-    means_mpirun = site.mpi in _MPI_OF_MODULE if site else script.dialect.name == "lsf"
-    return named[0] if named else "mpi" if means_mpirun else None
+    # `mpi` may mean srun, under which another MPI's ranks may each think that they are alone.
+    return named[0] if named else "mpi" if site.mpi in _MPI_OF_MODULE else None
 
 
 def _is_all_that_is_left(draft: Draft, launch: Launch) -> bool:
@@ -115,6 +114,6 @@ def _is_all_that_is_left(draft: Draft, launch: Launch) -> bool:
 
 def _is_same_in_ranks(word: Word) -> bool:
     """A `command` is expanded in each rank, and the script's line was expanded once."""
-    names = (found.name for found in word.variables)
-    inherited = (name in PORTABLE_VARIABLES or not re.match("SLURM|LS|HOST|RANDOM", name) for name in names)
+    names = {found.name for found in word.variables} - PORTABLE_VARIABLES.keys()
+    inherited = (not SCHEDULER_VARIABLE.match(name) and not name.startswith(("HOST", "RANDOM")) for name in names)
     return not re.search(r"[$`*?\[{]", word.text) or (bool(as_value(word.text)) and all(inherited))

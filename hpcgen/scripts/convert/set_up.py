@@ -28,7 +28,7 @@ def take_set_up(draft: Draft) -> None:
     keys: dict[str, Any] = {}
     stage, first = 0, None
     for command in draft.script.body.commands[:MAX_LINES]:
-        if command.words[0].start < draft.start:
+        if command.start < draft.start:
             continue
         end = draft.end_if_next(command)
         if not end or not (found := _as_key([draft.word(word) for word in command.words])):
@@ -43,7 +43,7 @@ def take_set_up(draft: Draft) -> None:
         keys[key] = keys[key] + value if key in keys else value
         stage, draft.start = new_stage, end
         if first is None and key in ("modules", "conda", "venv"):
-            first = command.words[0].start
+            first = command.start
     if not stage:
         draft.start = 0
         return

@@ -7,22 +7,17 @@ import re
 
 from hpcgen.errors import Diagnostic, HpcgenError, in_order
 from hpcgen.resolve.shell_text import PORTABLE_VARIABLES
-from hpcgen.schedulers import scheduler_named
 from hpcgen.schedulers.reading import PLACEHOLDER, VARIABLE, Reading, signal_name
+from hpcgen.scripts.dialects import SCHEDULER_VARIABLE
 from hpcgen.scripts.lint.ranks import check_ranks
 from hpcgen.scripts.lint.site import check_site
-from hpcgen.scripts.source import SCHEDULER_VARIABLE, Script
+from hpcgen.scripts.source import Script
 from hpcgen.shell.commands import literal
 from hpcgen.spec.profiles import Profile
 
 HETEROGENEOUS = "this is a heterogeneous job, whose parts ask for different resources"
 
-# With any other text in these, the scheduler still runs the job.
-_FREE_TEXT = frozenset(
-    "--job-name --output --error --mail-user --comment -J -o -oo -e -eo -u -Jd".split()  # noqa: SIM905
-)
-# A shell does read these, or LSF substitutes variables in them.
-_EXPANDED = frozenset({"--wrap", "-env", "-a", "-E", "-Ep"})
+_OTHER_LANGUAGE = re.compile(r"#!.*\b(?:python|perl|ruby|julia|Rscript)")
 _HARMLESS_BY_DEFAULT = frozenset({"URG", "CONT", "CHLD", "WINCH", "STOP", "TSTP", "CHKPNT"})
 
 
@@ -39,8 +34,7 @@ def lint(content: bytes, file: str, profile: Profile | None = None, *, by_defaul
         return in_order(script.findings.all)
     if profile and profile.scheduler != script.dialect.name:
         if not by_default:
-            title = scheduler_named(script.dialect.name).title
-            message = f"this script is for {title}, so `{profile.name}` would ignore its directives"
+            message = f"this script is for {script.scheduler.title}, so `{profile.name}` would ignore its directives"
             script.findings.error("site-syntax", None, message, "`hpcgen import` turns it into a job for any site.")
         profile = None
     reading = script.interpret(profile.site if profile else None)
@@ -48,6 +42,7 @@ def lint(content: bytes, file: str, profile: Profile | None = None, *, by_defaul
     _check_log_folders(script, reading)
     if profile:
         check_site(reading, profile)
+        script.dialect.check_site(reading, profile)
     return in_order(script.findings.all)
 
 
@@ -58,44 +53,38 @@ def check_script(script: Script, reading: Reading) -> None:
     _check_shared_logs(script, reading)
     _check_variables(script)
     check_ranks(script, reading)
-    if not script.runtime and script.is_shell:
+    if not script.is_generated and not _OTHER_LANGUAGE.match(script.text):
         _check_warning(script, reading)
 
 
 def _check_shebang(script: Script) -> None:
     if script.text.startswith("#!"):
         return
-    on_lsf = script.dialect.name == "lsf"
-    result = "LSF runs the script with sh, not bash" if on_lsf else "sbatch refuses the script"
-    remedy = "Make `#!/bin/bash` the very first line."
-    script.findings.error("no-shebang", 1, f"the first line does not start with #!, so {result}", remedy, mild=on_lsf)
+    shell = script.dialect.default_shell
+    result = f"runs the script with {os.path.basename(shell)}, not bash" if shell else "refuses the script"
+    message = f"the first line does not start with #!, so {script.scheduler.title} {result}"
+    script.findings.error("no-shebang", 1, message, "Make `#!/bin/bash` the very first line.", mild=bool(shell))
 
 
 def _check_text_of_directives(script: Script) -> None:
-    for stated in script.header.stated:
-        if stated.option in script.header.unreadable or stated.option in _EXPANDED:
+    options, findings = script.options, script.findings
+    for option, value, line in script.header.stated:
+        if not value or option in script.header.unreadable or option in options.expanded:
             continue
-        is_free = stated.option in _FREE_TEXT
-        if blank := PLACEHOLDER.search(stated.text):
-            if not (stated.option == "-R" and "*" in stated.text):
-                script.findings.template(stated.line, blank[0], mild=is_free)
-        elif variable := VARIABLE.search(stated.text):
-            script.findings.unexpanded(
-                stated.line,
-                variable[0],
-                f"{stated.option} gets that very text",
-                mild=stated.option in ("--comment", "-Jd"),
-            )
+        if blank := PLACEHOLDER.search(value):
+            if not (option in options.requirements and "*" in value):
+                findings.template(line, blank[0], mild=option in options.free_text)
+        elif variable := VARIABLE.search(value):
+            findings.unexpanded(line, variable[0], f"{option} gets that very text", mild=option in options.remarks)
 
 
 def _check_log_folders(script: Script, reading: Reading) -> None:
-    reported = set()
+    reported, result = set(), script.dialect.without_log_folder
     for log in reading.logs:
         folder = os.path.join(reading.workdir, os.path.dirname(log.text)).rstrip("/")
         if not folder or folder in reported or VARIABLE.search(folder) or PLACEHOLDER.search(folder):
             continue
         reported.add(folder)
-        result = "LSF mails the log or drops it" if script.dialect.name == "lsf" else "Slurm before 23.02 fails the job"
         if re.search("%[0-9]*[jJAaI]", folder):
             message = f"the folder {folder} cannot be made before the job has its id, and without it {result}"
             script.findings.note("log-folder", log.line, message, "Keep patterns to the file's name.")
@@ -110,8 +99,7 @@ def _check_log_folders(script: Script, reading: Reading) -> None:
 def _check_shared_logs(script: Script, reading: Reading) -> None:
     if not reading.array or reading.array.size < 2:
         return
-    # Elements share LSF's job id, but each has its own on Slurm.
-    own, token = ("%I", "%I") if script.dialect.name == "lsf" else ("%[0-9]*[ajJ]", "%a")
+    own, token = script.dialect.element_token
     for log in reading.logs:
         if log.text != os.devnull and not re.search(own, log.text):
             message = f"all {reading.array.size} array elements write to {log.text}, over or among each other's lines"
@@ -119,12 +107,12 @@ def _check_shared_logs(script: Script, reading: Reading) -> None:
 
 
 def _check_variables(script: Script) -> None:
-    body, scheduler = script.body, scheduler_named(script.dialect.name)
+    body, scheduler = script.body, script.scheduler
     if found := re.search(r"(?<![\w$])NCCL_TIMEOUT(?:=|[ \t]+[0-9])", body.code):
         message = "neither NCCL nor PyTorch reads NCCL_TIMEOUT, so the timeout stays as it was unless the program does"
         remedy = "Pass `timeout=` to init_process_group, or use `timeouts.process_group` in a job file."
         script.findings.note("nccl-timeout", body.line_at(found.start()), message, remedy)
-    if script.runtime:
+    if script.is_generated:
         return
     seen = set(script.constants.values)
     for name, start, _ in body.references:
@@ -141,27 +129,17 @@ def _check_variables(script: Script) -> None:
 def _check_warning(script: Script, reading: Reading) -> None:
     if not (warning := reading.warning):
         return
-    commands, signal = script.body.commands, warning.signal
-    traps = [command for command in commands if command.program == "trap"]
-    named = {signal_name(literal(word.text) or signal) for trap in traps for word in trap.arguments[2:]}
-    if not warning.reaches_shell:
-        if not script.use.launches:
-            message = f"without `B:`, {signal} goes only to what srun starts, and this script has no srun"
-            remedy = f"Start the program with srun, or write `B:{signal}` and trap it."
-            script.findings.note("untrapped-signal", warning.line, message, remedy)
-    elif signal in named:
-        if not any(command.program == "wait" for command in commands) and script.dialect.name == "slurm":
+    calls, signal = script.body.calls, warning.signal
+    named = {signal_name(literal(word.text) or signal) for trap in calls("trap") for word in trap.arguments[2:]}
+    if signal in named:
+        if not calls("wait") and not warning.reaches_program:
             message = f"the trap for {signal} runs only once the program in the foreground has ended, which is too late"
             script.findings.note("untrapped-signal", warning.line, message, "Start it with `&`, and then `wait`.")
-    elif signal not in _HARMLESS_BY_DEFAULT and not any(
-        command.program == "exec" and command.words[1:] for command in commands
-    ):
+    elif signal not in _HARMLESS_BY_DEFAULT and not any(command.words[1:] for command in calls("exec")):
         message = f"the script has no trap for {signal}, so the warning itself ends the job"
         remedy = f"Add `trap '...' {signal}`, start the program with `&` and `wait`; or use `checkpoint` in a job file."
         # The trap may be in a file that the script reads.
-        sources = any(
-            command.program in ("source", ".") and "activate" not in command.words[-1].text for command in commands
-        )
+        sources = any("activate" not in command.words[-1].text for command in calls("source", "."))
         # bash runs an EXIT trap on its way out, which may be all that is wanted.
         tidies_up = signal == "TERM" and not named.isdisjoint(("EXIT", "0"))
         script.findings.error("untrapped-signal", warning.line, message, remedy, mild=sources or tidies_up)

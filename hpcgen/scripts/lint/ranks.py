@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from hpcgen.errors import counted
+from hpcgen.resolve.shell_text import JOB_ID
 from hpcgen.schedulers.reading import Reading
 from hpcgen.scripts.launches import LOCAL_RANKS, RANK_VARIABLE, STARTS_WORKERS, Launch
 from hpcgen.scripts.source import Script
@@ -19,7 +20,7 @@ _SETS_GPUS = re.compile(
 _FIXED = re.compile(r"""\\?["']?([0-9]+(?:, ?[0-9]+)*|\$\(seq [^)]*\)+)\\?["']?(?:\s|,[A-Za-z]|$)""")
 _FROM_VARIABLE = re.compile(r"""\\?["']?\\?\$\{?(\w+)\}?\\?["']?(?:\s|$)""")
 _NUMBER_LOOP = re.compile(r"\bfor (\w+) in (?:[0-9][0-9 ]{0,99}|\{[0-9]+\.\.[0-9]+\} ?|\$\(seq [^;\n]{1,99})[;\n]")
-_GUARD = re.compile(r"(?:-z|! -[nv])[ \t]+[\"']?\$?\{?(?:SLURM_JOB_?ID|LSB_JOBID|\w+_VISIBLE_DEVICES)")
+_GUARD = re.compile(rf"(?:-z|! -[nv])[ \t]+[\"']?\$?\{{?(?:{JOB_ID}|\w+_VISIBLE_DEVICES)")
 _FROM_RANK = re.compile(rf"""\\?["']?\\?\$(?:\{{?|\(\([^)]{{0,80}}?)(?:{LOCAL_RANKS}|LOCAL_RANK)\b""")
 _COPIES_RANK = re.compile(rf"\b(\w{{1,60}})={_FROM_RANK.pattern}")
 _FORWARDS = re.compile(rf"(?<![^\s\"'(])(?:-x|-genv|-genvlist|-env|-envlist)[ \t]+[\"']?(?:\w+,){{0,40}}({_GPU_LIST})")
@@ -59,7 +60,7 @@ def _check_gpu_lists(script: Script, reading: Reading) -> None:
         for found in script.find(_SETS_GPUS)
         if not _GUARD.search(" ".join(body.code[max(0, found.start() - 120) : found.start()].split("\n")[-2:]))
     ]
-    for stated in script.header.all("--export", "-env"):
+    for stated in script.header.all(*script.options.environment):
         settings += [(found, stated.line) for found in _SETS_GPUS.finditer(stated.text)]
     counters = {found[1] for found in script.find(_NUMBER_LOOP)} if settings else ()
     ranks = {found[1] for found in script.find(_COPIES_RANK)} if settings else ()
@@ -82,7 +83,7 @@ def _check_gpu_lists(script: Script, reading: Reading) -> None:
 
 
 def _check_early_ranks(script: Script, reading: Reading) -> None:
-    """The batch shell is task 0 on Slurm and no rank elsewhere, so what it expands is the same for every rank."""
+    """The batch shell is task 0 or no rank at all, so what it expands is the same for every rank."""
     body = script.body
     if reading.tasks == 1 or not any(RANK_VARIABLE.fullmatch(found.name) for found in body.references):
         return
@@ -131,13 +132,13 @@ def _ranks_per_node(script: Script, reading: Reading, launch: Launch) -> int | N
         return number(launch.per_node)
     if launch.is_mapped and launch.total is None:
         return None
-    all_tasks = launch.total is None or re.search("SLURM_(NTASKS|NPROCS)\\b|LSB_DJOB_NUMPROC", launch.total)
+    all_tasks = launch.total is None or set(re.findall(r"\w+", launch.total)) & set(script.dialect.task_counts)
     total = reading.tasks if all_tasks else number(launch.total)
     return divide_up(total, reading.nodes) if total and reading.nodes else None
 
 
 def _check_nodes(script: Script, reading: Reading, launch: Launch) -> None:
-    if launch.launcher != "srun" or not reading.nodes or not script.header.get("--nodes"):
+    if launch.launcher != "srun" or not reading.nodes or not script.header.get(*script.options.nodes):
         return
     if (wanted := script.constants.number(launch.option("-N", "--nodes")) or 0) > reading.nodes:
         message = f"srun asks for {wanted} nodes, but the job has {reading.nodes}, so it starts nothing"
@@ -158,7 +159,7 @@ def _check_count(script: Script, reading: Reading, launch: Launch) -> None:
     message += "which Open MPI refuses" if has_cpus else "so it fails or the ranks share CPUs"
     line = script.body.line_at(launch.word.start)
     # Some sites give whole nodes to a header that counts only nodes.
-    mild = has_cpus or not script.header.get("--ntasks", "--ntasks-per-node", "--cpus-per-task", "-n")
+    mild = has_cpus or not script.header.get(*script.options.tasks, *script.options.cpus)
     script.findings.error("task-count", line, message, "Make the two agree, or leave the count out.", mild=mild)
 
 

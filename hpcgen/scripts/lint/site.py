@@ -5,7 +5,6 @@ from __future__ import annotations
 from hpcgen.errors import did_you_mean
 from hpcgen.model import Request
 from hpcgen.resolve.limits import breaches
-from hpcgen.schedulers.lsf.gpus import syntax
 from hpcgen.schedulers.reading import Reading
 from hpcgen.spec.profiles import Profile
 from hpcgen.spec.site import Site
@@ -44,7 +43,6 @@ def check_site(reading: Reading, profile: Profile) -> None:
     if reading.array and reading.array.last > site.max_array_index:
         message = f"the index {reading.array.last} is over the limit of {site.max_array_index} at this site"
         findings.error("site-limit", reading.line_of("array"), message, "Split the array.")
-    (_check_lsf_syntax if profile.scheduler == "lsf" else _check_slurm_syntax)(reading, profile)
 
 
 def _request(reading: Reading, site: Site) -> Request:
@@ -64,28 +62,3 @@ def _request(reading: Reading, site: Site) -> Request:
         reading.gpu_dedicated,
         spellings.get(reading.gpu_model or ""),
     )
-
-
-def _check_lsf_syntax(reading: Reading, profile: Profile) -> None:
-    header, settings = reading.header, profile.site.lsf
-    line = reading.line_of("gpus_per_node")
-    if (stated := header.get("-gpu")) and syntax(settings) == "legacy":
-        remedy = "Write `-R rusage[ngpus_excl_p=N]`."
-        header.findings.error("site-syntax", stated.line, "this site's LSF refuses -gpu", remedy)
-    elif not stated and line and syntax(settings) != "legacy":
-        remedy = f'Write `-gpu "num={reading.gpus_per_node}:mode={reading.gpu_mode}"`.'
-        header.findings.error("site-syntax", line, "this site's LSF refuses GPUs in rusage[]", remedy)
-    if (stated := header.get("-nnodes")) and settings.allocation != "nodes":
-        header.findings.error("site-syntax", stated.line, "this site's LSF refuses -nnodes", "Use -n and span[].")
-
-
-def _check_slurm_syntax(reading: Reading, profile: Profile) -> None:
-    header, spelling = reading.header, profile.site.slurm.gpu_request
-    origin = profile.document.origins.get("slurm.gpu_request")
-    # The built-in profile's spelling is only a habit.
-    if not origin or (origin.file == profile.files[-1] and not profile.site.queues) or spelling == "gpus":
-        return
-    if stated := header.get("--gpus", *("--gpus-per-node", "--gpus-per-task") * (spelling == "step")):
-        wanted = {"gres": "--gres=gpu:N", "gpus-per-node": "--gpus-per-node=N", "step": "srun's options"}[spelling]
-        message = f"this site asks for GPUs with {wanted}, and may refuse {stated.option}"
-        header.findings.note("site-syntax", stated.line, message, f"Use {wanted}.")
