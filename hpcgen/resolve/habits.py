@@ -11,6 +11,7 @@ from hpcgen.resolve.shell_text import other_shell
 from hpcgen.shell import quoting
 from hpcgen.shell.scanner import Body, scan
 
+_WORTH_A_LOOK = re.compile(r"[\n&{]|VISIBLE_DEVICES=|\+a|allexport")
 _PASTED = "[\u00a0\u2018\u201c]|^[\u2013\u2014](?=\\w)"
 
 
@@ -18,7 +19,7 @@ def check_habits(plan: Plan, keys: dict[str, str], report: Report) -> None:
     """`keys` holds the text of each shell key that the job has."""
     job = plan.job
     for key, code in keys.items():
-        if not other_shell(job):
+        if (_WORTH_A_LOOK.search(code) or not code.isascii()) and not other_shell(job):
             _check_shell(plan, key, scan(code), report)
     if isinstance(job.command, tuple):
         _check_argument_list(plan, job.command, report)

@@ -9,13 +9,10 @@ from hpcgen.errors import Report
 from hpcgen.model import Plan
 from hpcgen.shell.scanner import scan
 
-_HIDES_THE_PATCH = re.compile(
-    r"""\bPYTHONPATH=(?![^\s;&|]*\$\{?PYTHONPATH\b)[^\s;&|]*
+_HIDES_THE_PATCH = r"""(?x)\bPYTHONPATH=(?![^\s;&|]*\$\{?PYTHONPATH\b)[^\s;&|]*
     | \b(?:unset|env\ -u)\ PYTHONPATH\b
     | \benv\ -i\b
-    | \bpython[\d.]*(?:\ +-[bBdOPqsuv]+)*\ +-[bBdOPqsuv]*[IES]""",
-    re.VERBOSE,
-)
+    | \bpython[\d.]*(?:\ +-[bBdOPqsuv]+)*\ +-[bBdOPqsuv]*[IES]"""
 
 
 def check_torch_patch(plan: Plan, report: Report) -> None:
@@ -30,7 +27,7 @@ def check_torch_patch(plan: Plan, report: Report) -> None:
     lines = [" ".join(word.text for word in command.words) for command in scan(code).commands]
     if job.script:  # what comes before `launch` runs before the patch is added
         lines = [line.partition("launch ")[2] for line in lines]
-    if found := _HIDES_THE_PATCH.search("\n".join(lines)):
+    if found := re.search(_HIDES_THE_PATCH, "\n".join(lines)):
         remedy = "The patch is a sitecustomize on PYTHONPATH. Set that in `env`, and start Python without -I, -E or -S."
         message = f"`{found[0]}` hides `timeouts.patch_torch` from Python"
         report.note("script" if job.script else "command", message, remedy)

@@ -10,7 +10,7 @@ HEADS = frozenset({"for", "foreach", "select", "case", "in", "function", "[["})
 """Keywords that words follow. They are kept as commands, but run no program."""
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(?:\[[^]]*\])?\+?=")
-_QUOTING = re.compile(r"""'([^']*)'|"([^"$`\\]*)"|([^'"$`\\]+)|\\\n|\\(.)|(.)""", re.DOTALL)
+_QUOTING = r"""(?s)'([^']*)'|"([^"$`\\]*)"|([^'"$`\\]+)|\\\n|\\(.)|(.)"""
 _DECLARERS = frozenset({"export", "declare", "typeset", "readonly", "local"})
 _STARTERS = frozenset({"exec", "command", "builtin", "env", "nohup", "nice", "timeout", "stdbuf", "time"})
 _STARTERS_OPTIONS_WITH_VALUE = frozenset({"-a", "-C", "-e", "-f", "-k", "-n", "-o", "-s", "-u"})
@@ -47,7 +47,9 @@ class Word(NamedTuple):
 
 def literal(text: str) -> str | None:
     """The value of a word that holds no variable or substitution."""
-    pieces = _QUOTING.findall(text)
+    if set(text).isdisjoint("'\"$`\\"):
+        return text
+    pieces = re.findall(_QUOTING, text)
     return None if any(piece[-1] for piece in pieces) else "".join(map("".join, pieces))
 
 

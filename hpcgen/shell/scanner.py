@@ -16,23 +16,25 @@ from hpcgen.shell.grammar import CommandList
 
 MAX_NESTING = 40
 
-# `((a) | b)` opens two subshells.
-_ARITHMETIC = r"\(\((?![^()]*\)(?!\)))"
-_TOKEN = re.compile(
-    rf"""(?:[ \t]|\\\n)*(?:(?P<plain>(?![0-9]{{1,3}}[<>]|\#)[^ \t\n;&|<>()'"`$\\]+(?=[ \t\n;&|<>)]|(?<![=?*+@])\(|\Z))
-    |(?P<comment>\#[^\n]*)|(?P<here><<-?)[ \t]*(?P<marker>(?:[^ \t\n;&|<>()'"]|'[^'\n]*'|"[^"\n]*")+)
-    |(?P<redirect>[0-9]{{0,3}}(?:<<<|[<>]&|>[>|]|<>|[<>](?![(<]))|&>>?)
-    |(?P<function>\([ \t]*\))|(?P<arithmetic>{_ARITHMETIC})|(?P<operator>&&|\|[|&]|;;?&?|[\n&|()])|(?P<word>(?=.)))?""",
-    re.VERBOSE,
+# Most commands need only the first pattern, and compiling the others would slow every start by milliseconds.
+_COMMON_TOKEN = re.compile(
+    r"""[ \t]*(?:(?P<plain>[\w@%+=:,./-]+(?=[ \n;]|\Z))|(?P<operator>\n)|(?P<word>(?=['"$]))|\Z)""", re.ASCII
 )
-_IN_WORD = re.compile(r"""(?:[^ \t\n;&|<>()'"`$\\]+|\\[\s\S]?)*""")
-_IN_QUOTES = re.compile(r'(?:[^"`$\\]+|\\[\s\S]?)*')
-_IN_BRACES = re.compile(r"""(?:[^}'"`$\\]+|\\[\s\S]?)*""")
-_IN_BACKTICKS = re.compile(r"(?:[^`\\]+|\\[\s\S]?)*")
-_IN_SINGLE_QUOTES = re.compile(r"[^']*")
-_IN_ANSI_QUOTES = re.compile(r"(?:[^'\\]+|\\[\s\S]?)*")
-_DOLLAR = re.compile(rf"\$(?:\$|(?P<open>{_ARITHMETIC}|\()|(?P<brace>\{{[#!]?)?(?P<name>[A-Za-z_]\w*)?)", re.ASCII)
-_IN_ARITHMETIC = re.compile(r"[()`$]|[A-Za-z_]\w*")
+_ARITHMETIC = r"\(\((?![^()]*\)(?!\)))"  # `((a) | b)` opens two subshells
+_TOKEN = r"""(?x)(?:[ \t]|\\\n)*(?:(?P<comment>\#[^\n]*)
+    |(?P<here><<-?)[ \t]*(?P<marker>(?:[^ \t\n;&|<>()'"]|'[^'\n]*'|"[^"\n]*")+)
+    |(?P<redirect>[0-9]{0,3}(?:<<<|[<>]&|>[>|]|<>|[<>](?![(<]))|&>>?)|(?P<function>\([ \t]*\))"""
+_TOKEN += rf"|(?P<arithmetic>{_ARITHMETIC})|(?P<operator>&&|\|[|&]|;;?&?|[\n&|()])|(?P<word>(?=.)))?"
+_DOLLAR = rf"(?a)\$(?:\$|(?P<open>{_ARITHMETIC}|\()|(?P<brace>\{{[#!]?)?(?P<name>[A-Za-z_]\w*)?)"
+# The characters at which each kind of text stops being plain.
+_IN_WORD, _IN_QUOTES, _IN_BRACES = " \t\n;&|<>()'\"`$", '"`$', "}'\"`$"
+
+_compiled = functools.cache(re.compile)
+
+
+@functools.cache
+def _up_to(marks: str, escapes: bool) -> re.Pattern[str]:
+    return re.compile(rf"(?s)(?:[^{marks}\\]+|\\.?)*" if escapes else f"[^{marks}]*")
 
 
 @functools.lru_cache(maxsize=64)
@@ -138,7 +140,9 @@ class Body:
     def _read_commands(self, *, to_parenthesis: bool = False, as_items: bool = False) -> None:
         outer, redirection = self._list, ""
         found = self._list = CommandList(self.listed if as_items else self.commands, self.functions, outer)
-        while (token := _TOKEN.match(self.text, self._at, self._end)) and (kind := token.lastgroup):
+        while (token := _COMMON_TOKEN.match(self.text, self._at, self._end) or self._match(_TOKEN)) and (
+            kind := token.lastgroup
+        ):
             self._at, text = token.end(), token[kind]
             if kind in ("plain", "word"):
                 word = Word(text, token.start(kind)) if text else self._read_word()
@@ -148,7 +152,7 @@ class Body:
                     found.command.words.append(word)
                 elif found.add_word(word):
                     self.is_plain = False
-                    self.backgrounds += [self._at] * (text == "coproc")
+                    self.backgrounds += [self._at] * (word.text == "coproc")
             elif kind == "comment":
                 self.comments.append(range(*token.span(kind)))
             elif kind == "marker":
@@ -174,9 +178,12 @@ class Body:
         found.finish()
         self._list = outer
 
-    def _skip(self, pattern: re.Pattern[str]) -> str:
-        """Moves past the plain text that the pattern matches, and returns the next character."""
-        if found := pattern.match(self.text, self._at, self._end):
+    def _match(self, pattern: str) -> re.Match[str] | None:
+        return _compiled(pattern).match(self.text, self._at, self._end)
+
+    def _skip(self, marks: str, *, escapes: bool = True) -> str:
+        """Moves to the next of these characters, and returns it; nothing at the end."""
+        if found := _up_to(marks, escapes).match(self.text, self._at, self._end):
             self._at = found.end()
             if "\n" in found[0]:
                 self._mark_quoted(*found.span())
@@ -204,25 +211,25 @@ class Body:
         return Word(self.text[start : self._at], start, tuple(self.references[known:]))
 
     def _read_quoted(self, mark: str) -> None:
-        start = self._at
         if mark == '"':
             self._at += 1
             while (mark := self._skip(_IN_QUOTES)) not in ('"', ""):
                 self._read_expansion()
             self._close(mark)
-        elif mark == "'" or self.text.startswith("$'", start, self._end):
+        elif mark == "'" or self.text.startswith("$'", self._at, self._end):
             self._at += 1 + (mark == "$")
-            self._close(self._skip(_IN_ANSI_QUOTES if mark == "$" else _IN_SINGLE_QUOTES))
+            self._close(self._skip("'", escapes=mark == "$"))
         else:
             self._read_expansion()
 
     def _read_expansion(self) -> None:
-        found = _DOLLAR.match(self.text, self._at, self._end)
+        found = self._match(_DOLLAR)
         self._at = found.end() if found else self._at + 1
         if not found:
-            inside = _IN_BACKTICKS.match(self.text, self._at, self._end)
-            self._descend(self._read_commands, inside.end() if inside else None)
-            self._at = min(self._at + 1, self._end)
+            start, mark = self._at, self._skip("`")
+            self._at, end = start, self._at
+            self._descend(self._read_commands, end)
+            self._close(mark)
             return
         if found["name"]:
             self.references.append(Reference(found["name"], found.start("name"), self._in_document))
@@ -251,17 +258,14 @@ class Body:
 
     def _read_arithmetic(self) -> None:
         depth = 2
-        while depth and (found := _IN_ARITHMETIC.search(self.text, self._at, self._end)):
-            self._at = found.end()
+        while depth and self._at < self._end and (found := self._match(r"[A-Za-z_]\w*|[\s\S]")):
             if found[0] in "`$":
-                self._at -= 1
                 self._read_expansion()
-            elif found[0] in "()":
-                depth += 1 if found[0] == "(" else -1
-            else:
+                continue
+            self._at = found.end()
+            depth += (found[0] == "(") - (found[0] == ")")
+            if found[0].isidentifier():
                 self.references.append(Reference(found[0], found.start(), self._in_document))
-        if depth:
-            self._at = self._end
 
     def _read_here_documents(self) -> None:
         pending, self._pending = self._pending, []
@@ -281,11 +285,8 @@ class Body:
 
     def _read_live_document(self) -> None:
         was_in_document, self._in_document = self._in_document, True
-        while mark := self._skip(_IN_QUOTES):
-            if mark == '"':
-                self._at += 1
-            else:
-                self._read_expansion()
+        while self._skip("`$"):
+            self._read_expansion()
         self._in_document = was_in_document
 
     def _mark_quoted(self, start: int, end: int) -> None:
