@@ -115,6 +115,17 @@ class Header:
             kept[key] = winner
         self.stated = list(kept.values())
 
+    def report_unknown(self, program: str, known: frozenset[str], meant: Mapping[str, str | None], helps: str) -> None:
+        """`meant` has the options for which the nearest known one would be a wrong guess."""
+        for place, (option, _, line) in enumerate(one for one in self.stated if one.option not in known):
+            # The search for a near option is slow, and a file may be nothing but nonsense.
+            if guess := meant[option] if option in meant else place < 50 and nearest_option(option, known):
+                message = f"{program} has no `{option}`, so the job is refused"
+                self.findings.error("unknown-option", line, message, f"Did you mean `{guess}`?")
+            else:
+                message = f"{program} has no `{option}`; unless the site adds it, the job is refused"
+                self.findings.note("unknown-option", line, message, f"See `{program} {helps}` on the cluster.")
+
     def all(self, *options: str) -> list[Stated]:
         return [stated for stated in self.stated if stated.option in options]
 
@@ -247,10 +258,8 @@ class Reading:
 
     def add_placement(self, stated: Iterable[Stated | None], keys: dict[str, Any], generated: tuple[str, ...]) -> None:
         """Takes counts that leave the scheduler a choice. It keeps that choice, and the other gets the keys."""
-        note, remedy = (
-            "the header does not say how many tasks each node gets, so the counts stay raw",
-            "carry them over",
-        )
+        note = "the header does not say how many tasks each node gets, so the counts stay raw"
+        remedy = "carry them over"
         if keys.get("tasks_per_node"):
             note += f"; elsewhere the job gets {counted(keys['nodes'], 'node')} with {keys['tasks_per_node']} on each"
             remedy = "choose another layout"

@@ -117,6 +117,8 @@ FAULTS = [
     ("fixed-gpus", "error", 2, sbatch("--export=ALL,CUDA_VISIBLE_DEVICES=2,A=1")),
     ("gpu-from-rank", "error", 5, sbatch(*FOUR_RANKS, body="srun sh -c 'r=$SLURM_LOCALID; HIP_VISIBLE_DEVICES=$r a'")),
     ("forwarded-gpus", "error", 5, sbatch(*TWO_NODES, body='X="-x CUDA_VISIBLE_DEVICES"\nmpirun $X ./program')),
+    ("early-rank", "error", 6, sbatch(*TWO_NODES, body='A=(\n$SLURM_PROCID\n)\nA+=(b)\nsrun ./a "${A[@]}"')),
+    ("task-count", "error", 5, sbatch(*TWO_NODES, body='RUN=(srun -N 3)\n"${RUN[@]}" ./a')),
     ("early-rank", "error", 5, sbatch(*TWO_NODES, body='A=(--rank $SLURM_PROCID)\nsrun ./program "${A[@]}"')),
     ("task-count", "error", 5, sbatch(*TWO_NODES, body="srun -N 3 ./program")),
     ("task-count", "note", 3, sbatch("-N 2", body="srun -n 8 ./program")),

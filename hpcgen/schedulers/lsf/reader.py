@@ -9,7 +9,7 @@ from collections.abc import Container, Sequence
 from hpcgen.errors import BadValue
 from hpcgen.model import Directive
 from hpcgen.schedulers.lsf import meaning, options
-from hpcgen.schedulers.reading import Dialect, Findings, Header, Options, nearest_option
+from hpcgen.schedulers.reading import Dialect, Findings, Header, Options
 
 # After a space, only an option tells a directive from a comment about directives.
 _DIRECTIVE = re.compile(r"[ \t]*#(?:BSUB(?!\w)|([ \t]+)BSUB(?=[ \t]+-))")
@@ -43,14 +43,7 @@ def read(lines: Sequence[str], quoted: Container[int], findings: Findings) -> He
             message = "a space after `#` need not turn a directive off, so this one is taken to count"
             findings.note("spaced-directive", number, message, "Write `#BSUB` to use it, or `##BSUB` to turn it off.")
     header.settle_repeats(adding_up=_ADDING_UP, first_wins={"-W"})
-    unknown = [stated for stated in header.stated if stated.option not in _KNOWN]
-    for place, (option, _, number) in enumerate(unknown):
-        meant = place < 50 and nearest_option(option, _KNOWN)
-        message = (
-            f"bsub has no `{option}`" + (", so" if meant else "; unless the site adds it,") + " the job is refused"
-        )
-        remedy = f"Did you mean `{meant}`?" if meant else "See `bsub -h` on the cluster."
-        findings.error("unknown-option", number, message, remedy, mild=not meant)
+    header.report_unknown("bsub", _KNOWN, {}, "-h")
     return header
 
 

@@ -7,7 +7,7 @@ from collections.abc import Container, Sequence
 
 from hpcgen.errors import BadValue
 from hpcgen.model import Directive
-from hpcgen.schedulers.reading import Dialect, Findings, Header, Options, nearest_option
+from hpcgen.schedulers.reading import Dialect, Findings, Header, Options
 from hpcgen.schedulers.slurm import meaning, options
 
 _DIRECTIVE = re.compile(r"[ \t]*#SBATCH")
@@ -20,7 +20,7 @@ _ONE_DASH = re.compile(r"\s*(-[a-z][a-z-]{2,})(?:[=\s]|$)")
 _REMOVED = {"--workdir": "--chdir", "--share": "--oversubscribe", "--memory": "--mem", "--walltime": "--time"}
 _REMOVED |= {"--name": "--job-name", "--queue": "--partition"}
 # Options of old releases and common plug-ins that are near a known one without being a slip.
-_ELSEWHERE = frozenset({"--mem_bind", "--cpu_bind", "--cpu-bind", "--gpu-mps", "--container-image", "--container-name"})
+_ELSEWHERE = ("--mem_bind", "--cpu_bind", "--cpu-bind", "--gpu-mps", "--container-image", "--container-name")
 
 
 def read(lines: Sequence[str], quoted: Container[int], findings: Findings) -> Header:
@@ -42,7 +42,7 @@ def read(lines: Sequence[str], quoted: Container[int], findings: Findings) -> He
                 _report_if_ignored(line, number, first_command, findings)
     if not header.heterogeneous:
         header.settle_repeats(adding_up={"--mail-type"})
-    _report_unknown_options(header)
+    header.report_unknown("sbatch", options.KNOWN, _REMOVED | dict.fromkeys(_ELSEWHERE), "--help")
     if translated and not header.get("--ignore-pbs"):
         message = "sbatch also obeys #BSUB and #PBS lines, wherever they are; they may override the header or fail it"
         findings.note("foreign-directive", translated, message, "Remove them, or add `#SBATCH --ignore-pbs`.")
@@ -69,19 +69,6 @@ def _report_if_ignored(line: str, number: int, first_command: int, findings: Fin
     elif _DISABLED.match(line):
         remedy = "Write `#SBATCH` to use it, or `##SBATCH` to show that it is off."
         findings.note("spaced-directive", number, "with a space after `#`, sbatch ignores this line", remedy)
-
-
-def _report_unknown_options(header: Header) -> None:
-    unknown = [stated for stated in header.stated if stated.option not in options.KNOWN]
-    for place, (option, _, line) in enumerate(unknown):
-        # The search for a near option is slow, and a file may be nothing but nonsense.
-        guessing = place < 50 and option not in _ELSEWHERE
-        if meant := _REMOVED.get(option) or (guessing and nearest_option(option, options.KNOWN)):
-            message = f"sbatch has no `{option}`, so the job is refused"
-            header.findings.error("unknown-option", line, message, f"Did you mean `{meant}`?")
-        else:
-            message = f"sbatch has no `{option}`; unless a plug-in of the site adds it, the job is refused"
-            header.findings.note("unknown-option", line, message, "See `sbatch --help` on the cluster.")
 
 
 DIALECT = Dialect(

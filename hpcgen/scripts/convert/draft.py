@@ -6,6 +6,7 @@ import bisect
 import re
 from typing import Any
 
+from hpcgen.schedulers.reading import Findings
 from hpcgen.scripts.source import Script
 from hpcgen.shell.commands import Command, Word, literal
 
@@ -20,14 +21,14 @@ class Draft:
         self.own_keys: dict[str, Any] = {}
         """For the script's own scheduler."""
         self.comments: list[str] = []
-        self.notes: list[tuple[int | None, str, str]] = []
+        self.notes = Findings(script.file)
         self.start = 0
         """Where the text begins that has not become keys."""
         self._edits: list[tuple[int, int, str]] = []
         self._in_order = True
 
     def note(self, offset: int, message: str, remedy: str = "") -> None:
-        self.notes.append((self.script.body.line_at(offset), message, remedy))
+        self.notes.note("", self.script.body.line_at(offset), message, remedy)
 
     def replace(self, start: int, end: int, text: str) -> None:
         self._edits.append((start, end, text))

@@ -153,15 +153,13 @@ class _Importer:
             raise HpcgenError(Diagnostic(str(problem), problem.remedy, Origin(self.script.file, stated.line))) from None
 
     def notes(self, reading: Reading, draft: Draft, plan: Plan) -> list[Diagnostic]:
-        script = self.script
-        notes = draft.notes + [(part.line, part.note, part.remedy) for part in reading.parts if part.note]
-        if script.is_generated:
-            notes.append((None, "hpcgen wrote this script, so its job file is a better start than this one", ""))
+        for part in (part for part in reading.parts if part.note):
+            draft.notes.note("", part.line, part.note, part.remedy)
+        if self.script.is_generated:
+            draft.notes.note("", None, "hpcgen wrote this script, so its job file is a better start than this one")
         if added := self.additions(draft, plan):
-            notes.append((None, f"the rendered script adds {', '.join(added)}", ""))
-        return [
-            Diagnostic(message, remedy, Origin(script.file, line), severity="note") for line, message, remedy in notes
-        ]
+            draft.notes.note("", None, f"the rendered script adds {', '.join(added)}")
+        return draft.notes.all
 
     def additions(self, draft: Draft, plan: Plan) -> list[str]:
         """What the rendered script says that this one left to the scheduler."""
@@ -175,9 +173,8 @@ class _Importer:
         added += [f"${name}" for name in plan.job.env if f"env.{name}" not in draft.keys]
         added += ["the site's set-up lines"] * bool(plan.site.setup or plan.job.setup)
         if plan.request.gpus_per_node and not self.script.is_generated:
-            added += ["CUDA_DEVICE_ORDER=PCI_BUS_ID"] * (
-                plan.vendor == "nvidia" and "CUDA_DEVICE_ORDER" not in self.script.text
-            )
+            if plan.vendor == "nvidia" and "CUDA_DEVICE_ORDER" not in self.script.text:
+                added.append("CUDA_DEVICE_ORDER=PCI_BUS_ID")
             added.append("a check that the job has its GPUs")
         return added
 

@@ -165,12 +165,8 @@ def _check_count(script: Script, reading: Reading, launch: Launch) -> None:
 
 def _check_sharing(script: Script, reading: Reading, launch: Launch) -> None:
     ranks, gpus = _ranks_per_node(script, reading, launch), reading.gpus_per_node
-    if (
-        not ranks
-        or not gpus
-        or ranks == 1
-        or (launch.program and launch.program[0].text in ("hostname", "mkdir", "cp"))
-    ):
+    is_chore = launch.program and launch.program[0].text in ("hostname", "mkdir", "cp")
+    if not ranks or not gpus or ranks == 1 or is_chore:
         return
     line = script.body.line_at(launch.word.start)
     sharing = f"{ranks} ranks on each node share {counted(gpus, 'GPU')}"
