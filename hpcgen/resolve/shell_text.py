@@ -58,8 +58,8 @@ def other_shell(job: Job) -> list[str]:
 @functools.lru_cache(maxsize=64)
 def bash_complaint(code: str) -> tuple[int, str] | None:
     """What `bash -n`, which runs nothing, says of the code. Only bash on Linux is asked, since the job's is too."""
-    # bash also wants the end of a `[` after a name or a `$`, which the scanner does not look for.
-    if len(code) < 2000 and "[" not in code and scan(code).is_plain:
+    # The scanner lets two things pass: an open `[` after a name or a `$`, and a keyword before a last backslash.
+    if len(code) < 2000 and "[" not in code and not code.endswith("\\") and scan(code).is_plain:
         return None
     if os.uname().sysname != "Linux" or not os.path.exists("/bin/bash"):
         return None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -86,17 +88,14 @@ class Command:
     def start(self) -> int:
         return self.words[0].start
 
-    @property
+    @functools.cached_property
     def arguments(self) -> list[Word]:
         """The words from the program on."""
-        for index, word in enumerate(self.words):
-            if not _ASSIGNMENT.match(word.text):
-                return self.words[index:]
-        return []
+        return list(itertools.dropwhile(lambda word: _ASSIGNMENT.match(word.text), self.words))
 
-    @property
+    @functools.cached_property
     def program(self) -> str:
-        return next((word.text for word in self.words if not _ASSIGNMENT.match(word.text)), "")
+        return self.arguments[0].text if self.arguments else ""
 
     @property
     def stands_alone(self) -> bool:

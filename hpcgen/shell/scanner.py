@@ -208,7 +208,7 @@ class Body:
                 break
         if self._at == start:  # a stray `<`
             self._at, self.is_plain = start + 1, False
-        return Word(self.text[start : self._at], start, tuple(self.references[known:]))
+        return Word(self.text[start : self._at].removesuffix("\\\n"), start, tuple(self.references[known:]))
 
     def _read_quoted(self, mark: str) -> None:
         if mark == '"':

@@ -51,6 +51,7 @@ def test_anything_else_is(text):
         ("a \"b\nexec c\" '\ntrap' $'\\'\nset' # ; eval", "a"),
         ("a ${x:-'}'} ${y:-;\nset} $# b#c; d", "a d"),
         ("a `b #c`; d", "a b d"),
+        ("while a; do\\\n b; done\\\n <c", "a b"),
         ("$run a; /bin/b", "$run /bin/b"),
     ],
 )
