@@ -10,6 +10,7 @@ from hpcgen.model import Plan
 from hpcgen.resolve.shell_text import other_shell
 from hpcgen.shell import quoting
 from hpcgen.shell.scanner import Body, scan
+from hpcgen.spec.schedulers import BATCH_SYSTEMS
 
 _WORTH_A_LOOK = re.compile(r"[\n&{]|VISIBLE_DEVICES=|\+a|allexport")
 _PASTED = "[\u00a0\u2018\u201c]|^[\u2013\u2014](?=\\w)"
@@ -50,8 +51,9 @@ def _check_shell(plan: Plan, key: str, body: Body, report: Report) -> None:
     if plan.request.gpus_per_node and any(re.search(rf"""{plan.gpu_variable}=["']?\d""", text) for text in settings):
         say = report.error if key in ("init", "setup") and plan.scheduler.allocates else report.note
         say(key, "fixed GPU numbers may be another job's GPUs", "Remove them: the script sets the variable.")
-    if dead := re.match(r"(?:[ \t]*(?:#.*)?\n)*?#(SBATCH|BSUB) +-", code):
-        report.note(key, f"#{dead[1]} lines are only comments here", "`hpcgen import` turns a script's into keys.")
+    prefixes = "|".join(re.escape(each.prefix) for each in BATCH_SYSTEMS if each.prefix)
+    if dead := re.match(rf"(?:[ \t]*(?:#.*)?\n)*?({prefixes}) +-", code):
+        report.note(key, f"{dead[1]} lines are only comments here", "`hpcgen import` turns a script's into keys.")
     if re.match(r"#!(?!.*bash)", code):
         report.note(key, "the #! line is only a comment here", "Name the interpreter with `shell`.")
     _check_placeholders(plan, key, body.code, report)

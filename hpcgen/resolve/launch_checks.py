@@ -9,19 +9,20 @@ from collections.abc import Iterable, Sequence
 
 from hpcgen.errors import Report
 from hpcgen.model import Plan
-from hpcgen.resolve.shell_text import JOB_ID, calls_launch, launch_calls, other_shell
+from hpcgen.resolve.shell_text import JOB_ID, PORTABLE_VARIABLES, calls_launch, launch_calls, other_shell
 from hpcgen.shell import quoting
 from hpcgen.shell.commands import Command, Word, started
 from hpcgen.shell.scanner import Body, scan
+from hpcgen.spec.schedulers import BATCH_SYSTEMS
 
-_OF_A_SCHEDULER = ("srun", "jsrun", "blaunch")
+_OF_A_SCHEDULER = {name for each in BATCH_SYSTEMS for name in each.launchers}
 _LAUNCHER = (
     r"(?:\S*/)?(srun|mpirun\S*|mpiexec\S*|jsrun|blaunch|torchrun|deepspeed|accelerate launch"
     r"|python[\d.]* -m torch\.distributed\.(?:run|launch))(?!\S)"
 )
 _RANK_VARIABLE = (
     r"HPCGEN_(?:LOCAL_)?(?:RANK|SIZE)|HPCGEN_GPU|(?:LOCAL_|NODE_|PMI_|OMPI_COMM_WORLD_(?:LOCAL_)?)RANK"
-    r"|SLURM_(?:PROC|LOCAL)ID|MPI_LOCALRANKID"
+    r"|MPI_LOCALRANKID"
 )
 
 
@@ -76,7 +77,7 @@ def _check_scheduler(plan: Plan, key: str, body: Body, report: Report) -> None:
             callers.setdefault(words[index].name, []).append(command)
     lookups = body.calls("command", "which", "type", "hash", "[", "[[", "test")
     looked_for = " ".join(word.text for command in lookups for word in command.words)
-    for name in sorted(callers.keys() & set(_OF_A_SCHEDULER) - plan.scheduler.launchers):
+    for name in sorted(callers.keys() & _OF_A_SCHEDULER - plan.scheduler.launchers):
         # It may be there after all: this machine may be a node of an allocation, or the job may define it.
         is_defined = any(name in scan(code).functions for code in (plan.site.setup, job.init, job.setup, body.text))
         if is_defined or (not plan.scheduler.allocates and shutil.which(name)):
@@ -129,8 +130,9 @@ def _rank_variable(plan: Plan, names: Iterable[str]) -> str | None:
     """The first that only a rank has, unless the job assigns it itself."""
     job = plan.job
     for name in names:
+        portable = PORTABLE_VARIABLES.get(name, name)
         # Elsewhere RANK is as likely to be a matrix's.
-        if plan.launcher.meets_at_port if name == "RANK" else re.fullmatch(_RANK_VARIABLE, name):
+        if plan.launcher.meets_at_port if name == "RANK" else re.fullmatch(_RANK_VARIABLE, portable):
             swept = [axis.name for axis in job.sweep.axes] if job.sweep else []
             assigned = (scan(code).assigned for code in (job.init, job.setup, job.script))
             if not any(name in own for own in (job.env, swept, *assigned)):

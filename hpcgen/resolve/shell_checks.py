@@ -8,11 +8,9 @@ from hpcgen.errors import Diagnostic, Origin, Report
 from hpcgen.model import Plan
 from hpcgen.resolve.habits import check_habits
 from hpcgen.resolve.launch_checks import check_launches
-from hpcgen.resolve.shell_text import PORTABLE_VARIABLES, bash_complaint, other_shell
+from hpcgen.resolve.shell_text import PORTABLE_VARIABLES, SCHEDULER_VARIABLE, bash_complaint, other_shell
 from hpcgen.shell import quoting
 from hpcgen.shell.scanner import scan
-
-_SCHEDULER_VARIABLE = re.compile(r"\$\{?(SLURMD?_\w+|LS[BF]_\w+|LS_SUBCWD)")
 
 
 def check_shell(plan: Plan, report: Report, force: bool) -> None:
@@ -48,8 +46,8 @@ def check_shell(plan: Plan, report: Report, force: bool) -> None:
 
 
 def _check_variables(plan: Plan, key: str, code: str, report: Report) -> None:
-    for name in dict.fromkeys(_SCHEDULER_VARIABLE.findall(code)):
-        if not plan.scheduler.variables.fullmatch(name):
+    for name in dict.fromkeys(re.findall(r"\$\{?(\w+)", code)):
+        if SCHEDULER_VARIABLE.match(name) and not plan.scheduler.variables.fullmatch(name):
             remedy = f"${PORTABLE_VARIABLES[name]} is set everywhere." if name in PORTABLE_VARIABLES else ""
             report.note(key, f"${name} is not set on {plan.scheduler.title}", remedy)
     if key.startswith("env.") and (inert := quoting.inert_expansion(code)):

@@ -10,26 +10,11 @@ import subprocess
 from hpcgen.shell.commands import Command
 from hpcgen.shell.scanner import scan
 from hpcgen.spec.job import Job
+from hpcgen.spec.schedulers import BATCH_SYSTEMS
 
 # Each scheduler's variables, and what to use in their place.
-PORTABLE_VARIABLES = {
-    "SLURM_JOB_ID": "HPCGEN_JOB_ID",
-    "SLURM_JOBID": "HPCGEN_JOB_ID",
-    "SLURM_ARRAY_JOB_ID": "HPCGEN_JOB_ID",
-    "LSB_JOBID": "HPCGEN_JOB_ID",
-    "SLURM_JOB_NAME": "HPCGEN_JOB_NAME",
-    "LSB_JOBNAME": "HPCGEN_JOB_NAME",
-    "SLURM_SUBMIT_DIR": "HPCGEN_SUBMIT_DIR",
-    "LS_SUBCWD": "HPCGEN_SUBMIT_DIR",
-    "SLURM_ARRAY_TASK_ID": "HPCGEN_INDEX",
-    "LSB_JOBINDEX": "HPCGEN_INDEX",
-    "SLURM_NNODES": "HPCGEN_NODES",
-    "SLURM_JOB_NUM_NODES": "HPCGEN_NODES",
-    "SLURM_CPUS_PER_TASK": "HPCGEN_CPUS_PER_TASK",
-    "SLURM_PROCID": "HPCGEN_RANK",
-    "SLURM_LOCALID": "HPCGEN_LOCAL_RANK",
-    "SLURM_RESTART_COUNT": "HPCGEN_RESTART",
-}
+PORTABLE_VARIABLES = {name: twin for each in BATCH_SYSTEMS for name, twin in each.portable_variables.items()}
+SCHEDULER_VARIABLE = re.compile(rf"\b(?:{'|'.join(each.variables.pattern for each in BATCH_SYSTEMS)})\b", re.ASCII)
 JOB_ID = "|".join(name for name, twin in PORTABLE_VARIABLES.items() if twin == "HPCGEN_JOB_ID")
 
 

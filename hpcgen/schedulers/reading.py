@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from hpcgen.errors import BadValue, Diagnostic, Origin, counted
 from hpcgen.model import Directive
 from hpcgen.spec.arrays import Array
+from hpcgen.spec.descriptor import Descriptor
 from hpcgen.spec.fields import Memory
 from hpcgen.spec.profiles import Profile
 from hpcgen.spec.site import Site
@@ -312,8 +313,7 @@ class Options(NamedTuple):
 class Dialect(NamedTuple):
     """All that differs between schedulers in a hand-written script. A scheduler's `reader.py` has it as `DIALECT`."""
 
-    name: str
-    prefix: str
+    scheduler: Descriptor
     directive: re.Pattern[str]
     read: Callable[[Sequence[str], Container[int], Findings], Header]
     """Takes the lines, and the numbers of those that are inside a here-document or quotes."""

@@ -8,14 +8,18 @@ from collections import Counter
 from collections.abc import Iterator
 
 from hpcgen.errors import Diagnostic, HpcgenError, Origin
-from hpcgen.schedulers import scheduler_named
+from hpcgen.resolve.shell_text import SCHEDULER_VARIABLE
+from hpcgen.schedulers import optional_part
 from hpcgen.schedulers.reading import Dialect, Findings, Reading, Use, nearest_option
 from hpcgen.scripts import generated
-from hpcgen.scripts.dialects import DIALECTS, SCHEDULER_VARIABLE
 from hpcgen.scripts.launches import NAMES_A_LAUNCHER, STARTS_WORKERS, Constants, find_launches, resource_sets
 from hpcgen.shell.scanner import Body
+from hpcgen.spec.schedulers import DESCRIPTORS
 from hpcgen.spec.site import Site
 
+DIALECTS: dict[str, Dialect] = {name: part.DIALECT for name in DESCRIPTORS if (part := optional_part(name, "reader"))}
+
+_PREFIXES = [dialect.scheduler.prefix for dialect in DIALECTS.values()]
 _LIKE_A_DIRECTIVE = re.compile(r"([#!$]{0,2})([A-Za-z]{3,8}):?[ \t]+--?[A-Za-z]")
 _NAMES_A_PROGRAM = re.compile(r"<|\s[^\s=-]*\.(?:sh|py|slurm|sbatch)\b|(?<!-[oeD])\s\./\S")
 _OTHER_SCHEDULER = re.compile(r"^#(PBS|\$|COBALT|MSUB|PJM|OAR) +-", re.MULTILINE)
@@ -32,8 +36,8 @@ class Script:
         whole = Body(self.text)
         self.is_generated = generated.is_generated(whole)
         self.body = Body(generated.users_lines(whole)) if self.is_generated else whole
-        self.dialect = self._choose_dialect(scheduler)
-        self.options, self.scheduler = self.dialect.options, scheduler_named(self.dialect.name)
+        self.dialect = DIALECTS[self._choose_dialect(scheduler)]
+        self.options, self.scheduler = self.dialect.options, self.dialect.scheduler
         self.header = self.dialect.read(self.lines, self.body.quoted, self.findings)
         # An array may hold a launch line for later.
         self.commands = sorted([*self.body.commands, *self.body.listed], key=lambda command: command.start)
@@ -76,34 +80,35 @@ class Script:
             self.findings.error("encoding", line, message, "Save it with Unix line ends, or run dos2unix.")
         return text.replace("\r\n", "\n")
 
-    def _choose_dialect(self, preferred: str | None) -> Dialect:
+    def _choose_dialect(self, preferred: str | None) -> str:
         counts: Counter[str] = Counter()
         is_quoted = False
         for number, line in enumerate(self.lines, 1):
-            dialect = next((one for one in DIALECTS if one.directive.match(line)), None) if "#" in line else None
+            names = [name for name, one in DIALECTS.items() if one.directive.match(line)] if "#" in line else []
             if number in self.body.quoted:
-                is_quoted = is_quoted or bool(dialect)
-            elif dialect:
-                counts[dialect.name] += 1
+                is_quoted = is_quoted or bool(names)
+            elif names:
+                counts.update(names)
             elif found := _LIKE_A_DIRECTIVE.match(line):
                 self._report_if_misspelt(number, found[1], found[2])
         # The user's lines in a generated script may hold another scheduler's directives.
-        if self.is_generated and (own := [one for one in DIALECTS if self.lines[1].startswith(one.prefix)]):
+        if self.is_generated and (
+            own := [name for name, one in DIALECTS.items() if one.directive.match(self.lines[1])]
+        ):
             return own[0]
-        if present := [dialect for dialect in DIALECTS if counts[dialect.name]]:
-            return max(present, key=lambda dialect: (dialect.name == preferred, counts[dialect.name], dialect.name))
+        if counts:
+            return max(counts, key=lambda name: (name == preferred, counts[name], name))
         if is_quoted:
             message = "this script only writes job scripts: its directives are all inside quotes or here-documents"
             raise self._refuse("no-directives", message, "Give one of the scripts that it writes.")
         if other := _OTHER_SCHEDULER.search(self.text):
             raise self._refuse("no-directives", f"this is a script for another scheduler: it has #{other[1]} lines")
-        prefixes = " or ".join(dialect.prefix for dialect in DIALECTS)
-        raise self._refuse("no-directives", f"this is not a job script: it has no {prefixes} line")
+        raise self._refuse("no-directives", f"this is not a job script: it has no {' or '.join(_PREFIXES)} line")
 
     def _report_if_misspelt(self, number: int, marks: str, word: str) -> None:
         if marks == "##" or (not marks and not word.isupper()):
             return
-        for prefix in (dialect.prefix for dialect in DIALECTS):
+        for prefix in _PREFIXES:
             meant = prefix[1:]
             # `#sbatch --array=1-9 job.sh` is a usage note or a command that is turned off.
             if word == meant.lower() and (_NAMES_A_PROGRAM.search(self.lines[number - 1]) or self._is_in_body(number)):

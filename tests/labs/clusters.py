@@ -17,6 +17,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.labs import forks
 from tests.labs.lsf import StandIn, namespace_problem
 
 LABS = Path(__file__).parent
@@ -35,11 +36,13 @@ def need(condition, reason):
 
 def wait_until(predicate, timeout=30):
     """Return the predicate's first true value, or raise TimeoutError."""
-    deadline = time.monotonic() + timeout
+    start = time.monotonic()
     while not (value := predicate()):
-        if time.monotonic() > deadline:
+        waited = time.monotonic() - start
+        if waited > timeout:
             raise TimeoutError(f"gave up after {timeout} s")
-        time.sleep(0.05)
+        # Asking Slurm or searching /proc takes CPU time from what is waited for.
+        time.sleep(min(0.02 + waited / 8, 0.3))
     return value
 
 
@@ -83,16 +86,7 @@ class Cluster(abc.ABC):
 
     def command(self, *argv, input=None, timeout=120):
         """Run a client command in .folder with .env."""
-        return subprocess.run(
-            [str(word) for word in argv],
-            input=input or "",
-            cwd=self.folder,
-            env=self.env,
-            capture_output=True,
-            encoding="utf-8",
-            errors="surrogateescape",
-            timeout=timeout,
-        )
+        return forks.run(argv, input=input or "", env=self.env, cwd=self.folder, timeout=timeout)
 
     def program(self, name, text):
         """Put an executable script in .bin."""
@@ -173,6 +167,20 @@ def slurm_lab():
     return {}
 
 
+@functools.cache
+def slurm_problem():
+    """Why this checkout's tests cannot use the Slurm lab; empty if they can."""
+    if not slurm_lab():
+        return "the Slurm lab is down: start it as root with `tests/labs/slurm-lab up`"
+    argv = [LABS / "slurm-lab", "hidden", LABS.parents[1], sys.prefix, sys.base_prefix]
+    if hidden := subprocess.check_output(argv, text=True).splitlines():
+        return (
+            f"the Slurm lab cannot see {' or '.join(dict.fromkeys(hidden))}: of /tmp its nodes see only the checkout "
+            "that started it. Start one from this checkout, in a SLURM_LAB_DIR of its own"
+        )
+    return ""
+
+
 def _slurm_log(row, pattern):
     in_array = row["ArrayTaskID"].isdigit()
     if in_array and pattern == f"{row['WorkDir']}/slurm-{row['JobID']}.out":
@@ -194,6 +202,7 @@ class SlurmCluster(Cluster):
     submitter = "sbatch"
 
     def __init__(self):
+        need(not slurm_problem(), slurm_problem())
         lab = slurm_lab()
         self._shared = Path(lab["SLURM_LAB_SHARED"])
         self._root = Path(tempfile.mkdtemp(prefix="test-", dir=self._shared))

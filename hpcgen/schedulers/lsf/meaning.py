@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 
 from hpcgen.model import Directive
-from hpcgen.schedulers.lsf import gpus, values
+from hpcgen.schedulers.lsf import LsfSettings, gpus, values
 from hpcgen.schedulers.lsf.layout import read_layout
 from hpcgen.schedulers.reading import EarlySignal, Header, Reading, Use, signal_name
 from hpcgen.spec.profiles import Profile
-from hpcgen.spec.site import LsfSettings, Site
+from hpcgen.spec.site import Site
 from hpcgen.units import format_duration
 
 

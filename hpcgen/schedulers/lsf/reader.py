@@ -8,7 +8,7 @@ from collections.abc import Container, Sequence
 
 from hpcgen.errors import BadValue
 from hpcgen.model import Directive
-from hpcgen.schedulers.lsf import meaning, options
+from hpcgen.schedulers.lsf import DESCRIPTOR, meaning, options
 from hpcgen.schedulers.reading import Dialect, Findings, Header, Options
 
 # After a space, only an option tells a directive from a comment about directives.
@@ -67,8 +67,7 @@ def _unglue(directive: Directive) -> Directive:
 
 
 DIALECT = Dialect(
-    name="lsf",
-    prefix=options.PREFIX,
+    scheduler=DESCRIPTOR,
     directive=_DIRECTIVE,
     read=read,
     interpret=meaning.interpret,

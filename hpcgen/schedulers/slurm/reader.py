@@ -8,7 +8,7 @@ from collections.abc import Container, Sequence
 from hpcgen.errors import BadValue
 from hpcgen.model import Directive
 from hpcgen.schedulers.reading import Dialect, Findings, Header, Options
-from hpcgen.schedulers.slurm import meaning, options
+from hpcgen.schedulers.slurm import DESCRIPTOR, meaning, options
 
 _DIRECTIVE = re.compile(r"[ \t]*#SBATCH")
 # sbatch needs no space after either word.
@@ -72,8 +72,7 @@ def _report_if_ignored(line: str, number: int, first_command: int, findings: Fin
 
 
 DIALECT = Dialect(
-    name="slurm",
-    prefix=options.PREFIX,
+    scheduler=DESCRIPTOR,
     directive=_DIRECTIVE,
     read=read,
     interpret=meaning.interpret,

@@ -5,17 +5,16 @@ from __future__ import annotations
 import os
 import re
 
-from hpcgen.resolve.shell_text import PORTABLE_VARIABLES, launch_calls
+from hpcgen.resolve.shell_text import PORTABLE_VARIABLES, SCHEDULER_VARIABLE, launch_calls
 from hpcgen.schedulers.reading import Reading
 from hpcgen.scripts.convert.draft import Draft
 from hpcgen.scripts.convert.launch import take_launch
 from hpcgen.scripts.convert.set_up import take_set_up
 from hpcgen.scripts.convert.writing import UNSET
-from hpcgen.scripts.dialects import DIALECTS, SCHEDULER_VARIABLE
-from hpcgen.scripts.source import Script
+from hpcgen.scripts.source import DIALECTS, Script
 from hpcgen.spec.site import Site
 
-_PROGRAMS = [program for dialect in DIALECTS for program in dialect.programs]
+_PROGRAMS = [program for dialect in DIALECTS.values() for program in dialect.programs]
 _OF_ONE_SCHEDULER = re.compile(rf"(?<![\w.-])(?:{'|'.join(_PROGRAMS)})(?![\w.-])")
 _SOURCE_FILE = r"(\$BASH_SOURCE\b|\$\{BASH_SOURCE(?:\[0\])?(?::?-)?\})"
 _MAIN_GUARD = re.compile(rf'{_SOURCE_FILE}"? [!=]?= "?\$\{{?0\b|\$\{{?0\}}?"? [!=]?= "?{_SOURCE_FILE}')
@@ -89,11 +88,8 @@ def _make_variables_portable(draft: Draft, reading: Reading) -> dict[int, str]:
     kept = {*script.constants.values, *reading.unlike_twins}
     # `read`, `unset` and `for` name a variable without expanding it, and renaming would miss them.
     kept |= {word.text for command in script.commands if command.program != "echo" for word in command.words}
-    twins = {
-        name: twin
-        for name, twin in PORTABLE_VARIABLES.items()
-        if holds.get(twin) and script.scheduler.variables.fullmatch(name) and name not in kept
-    }
+    portable = script.scheduler.portable_variables
+    twins = {name: twin for name, twin in portable.items() if holds.get(twin) and name not in kept}
     renamed = {found.start: found.name for found in script.body.references if found.name in twins}
     for start, name in renamed.items():
         draft.replace(start, start + len(name), twins[name])

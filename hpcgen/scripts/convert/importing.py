@@ -10,6 +10,7 @@ from hpcgen.errors import BadValue, Diagnostic, HpcgenError, Origin, Report, in_
 from hpcgen.files import PROFILES, STDIN
 from hpcgen.model import Directive, Plan
 from hpcgen.resolve.planning import resolve
+from hpcgen.schedulers import scheduler_named
 from hpcgen.schedulers.reading import Findings, Part, Reading, Stated
 from hpcgen.scripts.convert.body import import_body
 from hpcgen.scripts.convert.draft import Draft
@@ -39,7 +40,7 @@ def import_script(content: bytes, file: str, profile: Profile | None = None) -> 
     if script.header.heterogeneous:
         remedy = "A job file describes one kind of node. Keep the script, or import each part as a job of its own."
         raise HpcgenError(Diagnostic(HETEROGENEOUS, remedy, Origin(file), code="heterogeneous"))
-    if profile and profile.scheduler != script.dialect.name:
+    if profile and profile.scheduler != script.scheduler.name:
         message = f"this script is for {script.scheduler.title}, but `{profile.name}` is not"
         remedy = f"Here -p names the site that the script was written for. Give `-p {profile.name}` to `render`."
         raise HpcgenError(Diagnostic(message, remedy, Origin(file)))
@@ -60,7 +61,7 @@ def import_script(content: bytes, file: str, profile: Profile | None = None) -> 
 class _Importer:
     def __init__(self, script: Script, profile: Profile | None) -> None:
         self.script, self.site = script, profile.site if profile else None
-        self.profile = profile or load_profile(str(PROFILES / f"{script.dialect.name}.yaml"))
+        self.profile = profile or load_profile(str(PROFILES / f"{script.scheduler.name}.yaml"))
 
     def run(self) -> Imported:
         """Tries the tidiest job first, and keeps more of the body as it is each time that is refused."""
@@ -139,7 +140,7 @@ class _Importer:
         }
         own["directives"] = [self.spell(stated) for stated in raw if not self.is_implied(stated, keys)] or None
         own["omit"] = list(dict.fromkeys(omit)) or None
-        return keys | draft.keys | {f"{self.script.dialect.name}.{key}": value for key, value in own.items()}
+        return keys | draft.keys | {f"{self.script.scheduler.name}.{key}": value for key, value in own.items()}
 
     def is_implied(self, stated: Stated, keys: dict[str, Any]) -> bool:
         """Whether the keys give this directive by themselves."""
@@ -148,7 +149,7 @@ class _Importer:
 
     def spell(self, stated: Stated) -> str:
         try:
-            return self.script.scheduler.spell(Directive(stated.option, stated.value)).partition(" ")[2]
+            return scheduler_named(self.script.scheduler.name).spell(Directive(*stated[:2])).partition(" ")[2]
         except BadValue as problem:
             raise HpcgenError(Diagnostic(str(problem), problem.remedy, Origin(self.script.file, stated.line))) from None
 

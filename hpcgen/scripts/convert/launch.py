@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 
-from hpcgen.resolve.shell_text import PORTABLE_VARIABLES
+from hpcgen.resolve.shell_text import PORTABLE_VARIABLES, SCHEDULER_VARIABLE
 from hpcgen.schedulers.reading import Reading
 from hpcgen.scripts.convert.draft import Draft, as_value
-from hpcgen.scripts.dialects import SCHEDULER_VARIABLE
 from hpcgen.scripts.launches import NAMES_A_LAUNCHER, RANK_VARIABLE, STARTS_WORKERS, Launch
 from hpcgen.scripts.source import Script
 from hpcgen.shell.commands import Word

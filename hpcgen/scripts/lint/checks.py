@@ -6,9 +6,8 @@ import os
 import re
 
 from hpcgen.errors import Diagnostic, HpcgenError, in_order
-from hpcgen.resolve.shell_text import PORTABLE_VARIABLES
+from hpcgen.resolve.shell_text import PORTABLE_VARIABLES, SCHEDULER_VARIABLE
 from hpcgen.schedulers.reading import PLACEHOLDER, VARIABLE, Reading, signal_name
-from hpcgen.scripts.dialects import SCHEDULER_VARIABLE
 from hpcgen.scripts.lint.ranks import check_ranks
 from hpcgen.scripts.lint.site import check_site
 from hpcgen.scripts.source import Script
@@ -32,7 +31,7 @@ def lint(content: bytes, file: str, profile: Profile | None = None, *, by_defaul
     if script.header.heterogeneous:
         script.findings.note("heterogeneous", None, f"{HETEROGENEOUS}; only the form of its directives was checked")
         return in_order(script.findings.all)
-    if profile and profile.scheduler != script.dialect.name:
+    if profile and profile.scheduler != script.scheduler.name:
         if not by_default:
             message = f"this script is for {script.scheduler.title}, so `{profile.name}` would ignore its directives"
             script.findings.error("site-syntax", None, message, "`hpcgen import` turns it into a job for any site.")
@@ -120,8 +119,8 @@ def _check_variables(script: Script) -> None:
             continue
         seen.add(name)
         if not re.match(r":?[-+=]", body.text[start + len(name) :][:2]) or body.text[start - 1] != "{":
-            twins = [own for own, portable in PORTABLE_VARIABLES.items() if portable == PORTABLE_VARIABLES.get(name)]
-            twin = next((own for own in twins if scheduler.variables.fullmatch(own)), None)
+            meaning = PORTABLE_VARIABLES.get(name)
+            twin = next((own for own, portable in scheduler.portable_variables.items() if portable == meaning), None)
             message = f"${name} is not set on {scheduler.title}, so it is empty"
             script.findings.note("foreign-variable", body.line_at(start), message, f"Use ${twin}." * bool(twin))
 
