@@ -37,11 +37,7 @@ def plan_test(profile: Profile, settings: Sequence[Document], force: bool) -> Pl
             return _plan(size | {"script": _script(draft)}, profile, settings, force)
         except HpcgenError as error:
             refusals.append(error)
-    raise HpcgenError(*(found._replace(remedy=_as_option(found.remedy)) for found in refusals[0].diagnostics))
-
-
-def _as_option(remedy: str) -> str:
-    return re.sub(r"Add `([\w.]+)` to the job\.", r"Add `--set \1=VALUE`.", remedy)
+    raise refusals[0]
 
 
 def _sizes(profile: Profile, settings: Sequence[Document]) -> list[dict[str, Any]]:
