@@ -29,6 +29,8 @@ class Diagnostic(NamedTuple):
     meant: str = ""
     """For an unknown key, the one that was probably meant."""
     mended_by_submit: bool = False
+    kind: str = ""
+    """Shared by the notes on a key that differ only in their numbers."""
 
     def __str__(self) -> str:
         label = f"{self.severity} {self.code}".rstrip()
@@ -93,8 +95,8 @@ class Report:
     def error(self, key: str, message: str, remedy: str = "", *, meant: str = "") -> None:
         self.diagnostics.append(Diagnostic(message, remedy, self.origin(key), key, meant=meant))
 
-    def note(self, key: str, message: str, remedy: str = "", *, mended_by_submit: bool = False) -> None:
-        found = Diagnostic(message, remedy, self.origin(key), key, "note", mended_by_submit=mended_by_submit)
+    def note(self, key: str, message: str, remedy: str = "", *, kind: str = "", mended_by_submit: bool = False) -> None:
+        found = Diagnostic(message, remedy, self.origin(key), key, "note", kind=kind, mended_by_submit=mended_by_submit)
         self.diagnostics.append(found)
 
     @contextlib.contextmanager

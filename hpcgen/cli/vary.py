@@ -164,7 +164,7 @@ class _Notes:
         self.counts: Counter[object] = Counter()
 
     def add(self, notes: Iterable[Diagnostic], name: str) -> None:
-        for kind, note in {(note.origin, note.key, re.sub(r"\d+", "", note.message)): note for note in notes}.items():
+        for kind, note in {(note.origin, note.key, note.kind) if note.kind else note: note for note in notes}.items():
             if kind not in self.first and len(self.first) >= MAX_NOTES:
                 self.counts[None] += 1
                 continue

@@ -146,7 +146,7 @@ def _check_gpus(plan: Plan, own_keys: Container[str], report: Report) -> None:
         report.error("gpu.mode", message, "Add `gpu.mps: true`, use `shared`, or run one rank per GPU.")
     if 1 < ranks < gpus and gpus % ranks:
         key = "tasks" if job.tasks else "tasks_per_node"
-        report.note(key, f"{ranks} ranks leave {gpus % ranks} of each node's {gpus} GPUs idle")
+        report.note(key, f"{ranks} ranks leave {gpus % ranks} of each node's {gpus} GPUs idle", kind="idle GPUs")
     if gpu.mps == "per_gpu" and gpus > 1 and (plan.visible == "all" or gpus >= 2 * ranks):
         remedy = "Use `gpu.mps: true`, or one GPU per rank with `gpu.visible: own`."
         report.error("gpu.mps", "with a daemon for each GPU, a rank can reach only one GPU", remedy)

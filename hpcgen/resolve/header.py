@@ -57,7 +57,8 @@ def note_left_behind(job: Document, scheduler: Scheduler, report: Report) -> Non
         lines = section.get("directives") or []
         for index, line in enumerate(lines if isinstance(lines, list) else [lines]):
             last = isinstance(lines, str) or index == len(lines) - 1
-            report.note(f"{name}.directives.{index}", f"`{line}` is left behind on {scheduler.title}", remedy * last)
+            message = f"`{line}` is left behind on {scheduler.title}"
+            report.note(f"{name}.directives.{index}", message, remedy * last, kind="left behind")
 
 
 def raw_directives(scheduler: Scheduler, lines: Sequence[str], prefix: str, report: Report) -> Iterator[Directive]:

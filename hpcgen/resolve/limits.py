@@ -31,6 +31,8 @@ class Breach(NamedTuple):
     """Whether it holds only if the request's spread over nodes is right, which for a script may be a guess."""
     job_advice: str = ""
     """The end of the remedy, if that suits only a job file."""
+    what: str = ""
+    """What is counted, where a key has several limits."""
 
     @property
     def message(self) -> str:
@@ -117,10 +119,12 @@ def _amounts(request: Request, rules: Rules, node: NodeType, where: str) -> Iter
                 if spread <= (rules.max_nodes or spread) and gpus * nodes <= (rules.max_gpus or math.inf):
                     advice = f" `nodes: {spread}` with `gpus_per_node: {high}` gives the same total."
             message = f"{_phrase(spell(amount), what)} is over the limit of {spell(high)}"
-            yield Breach(key, message, remedy + advice, where, "", needs_layout, advice)
+            yield Breach(key, message, remedy + advice, where, "", needs_layout, advice, what)
         elif low is not None and amount < low:
             message = f"{_phrase(spell(amount), what)} is under the minimum of {spell(low)}"
-            yield Breach(key, message, f"Ask for at least {_phrase(spell(low), what)}.", where, "", needs_layout)
+            yield Breach(
+                key, message, f"Ask for at least {_phrase(spell(low), what)}.", where, "", needs_layout, "", what
+            )
 
 
 def _phrase(amount: str, what: str) -> str:

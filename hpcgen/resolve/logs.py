@@ -71,10 +71,11 @@ def _translate(plan: Plan, key: str, path: str, report: Report) -> str:
         report.error(key, f"{plan.scheduler.title} cannot write a literal %J or %I", "Choose another name.")
     elif re.search("%[0-9]*[A-Za-wyz]", os.path.dirname(translated).replace("%%", "")):
         message = f"the folder {os.path.dirname(path)} cannot be made before the job has its id, so the log may be lost"
-        report.note(key, message, "Keep patterns to the file's name.")
+        report.note(key, message, "Keep patterns to the file's name.", kind="patterned folder")
     elif (folder := fixed_folder(translated, plan.name)) and not os.path.isdir(folder):
         message = f"the folder {folder} does not exist here, and without it the log may be lost"
-        report.note(key, message, "`hpcgen submit` makes it; before a pipe, make it yourself.", mended_by_submit=True)
+        remedy = "`hpcgen submit` makes it; before a pipe, make it yourself."
+        report.note(key, message, remedy, kind="missing folder", mended_by_submit=True)
     if plan.array and plan.array.size > 1 and path != os.devnull and not re.search(r"%[0-9]*[aIj]", path):
         report.note(key, "every array element writes to this one file", "Add %a to its name.")
     return translated

@@ -64,7 +64,7 @@ def choose_queue(
 
 def report_breach(report: Report, breach: Breach, force: bool) -> None:
     if force:
-        report.note(breach.key, f"{breach.message} (forced)")
+        report.note(breach.key, f"{breach.message} (forced)", kind=f"forced {breach.what} {breach.where}")
     else:
         report.error(breach.key, breach.message, f"{breach.remedy}\nIf the profile is out of date, use --force.")
 
@@ -83,7 +83,7 @@ def _named(names: list[str], qos: str, site: Site, attempt: _Attempt, force: boo
         # A scheduler may refuse the whole list for one of them, or let the job wait there for ever.
         unfit = {other.queue: other.breaches[0] for other in fits if other.breaches}
         for queue, breach in unfit.items():
-            fit.report.note("queue", f"left out `{queue}`: {breach.message}")
+            fit.report.note("queue", f"left out `{queue}`: {breach.message}", kind=f"left out {queue}")
         keys = {name: key for name, key in keys.items() if key not in unfit}
     for name in (name for name, key in keys.items() if not key):
         remedy = f"{did_you_mean(name, site.queues)} The queues are {', '.join(site.queues)}.".strip()
@@ -107,7 +107,7 @@ def _unnamed(qos: str, site: Site, attempt: _Attempt) -> Choice:
     if fit.queue != fits[0].queue:
         reasons = (breach.message for breach in fits[0].breaches if breach not in fit.breaches)
         reason = next(reasons, f"the job does not suit `{fits[0].queue}`")
-        fit.report.note("queue", f"chose `{fit.queue}`, since {reason}")
+        fit.report.note("queue", f"chose `{fit.queue}`, since {reason}", kind=f"chose {fit.queue}")
     return Choice(fit, fit.queue and site.partition_of(fit.queue))
 
 
@@ -160,7 +160,7 @@ def _attempt(
         given = implied | {"memory": shape.request.memory} | merged.data
         for key in (key for key in dict.fromkeys(rules.require) if not _is_given(key, given)):
             who = "this site" if key in site.require else f"queue `{queue}`"
-            found.append(Breach(key, "", f"Add `{key}` to the job.", who, " requires it"))
+            found.append(Breach(key, "", f"Add `{key}` to the job, or `--set {key}=VALUE`.", who, " requires it"))
     if rules.memory_per_cpu:  # it comes by itself, and cannot be asked for
         shape = shape._replace(request=shape.request._replace(memory=None))
     return Fit(queue, job, launcher, rules, shape, found, report)

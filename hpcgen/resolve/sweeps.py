@@ -35,7 +35,8 @@ def resolve_array(plan: Plan, report: Report, force: bool) -> Array | None:
         return None
     elif array and array.size == 1 and array.first > 1:
         count = array.first
-        report.note("array", f"this is one element, with the index {count}", f"For {count}, write `0-{count - 1}`.")
+        remedy = f"For {count}, write `0-{count - 1}`."
+        report.note("array", f"this is one element, with the index {count}", remedy, kind="one element")
     if array and plan.scheduler.allocates:
         _check_size(plan, array, report, force)
     return array

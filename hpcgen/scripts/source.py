@@ -92,9 +92,8 @@ class Script:
             elif found := _LIKE_A_DIRECTIVE.match(line):
                 self._report_if_misspelt(number, found[1], found[2])
         # The user's lines in a generated script may hold another scheduler's directives.
-        if self.is_generated and (
-            own := [name for name, one in DIALECTS.items() if one.directive.match(self.lines[1])]
-        ):
+        own = [name for name, one in DIALECTS.items() if self.is_generated and one.directive.match(self.lines[1])]
+        if own:
             return own[0]
         if counts:
             return max(counts, key=lambda name: (name == preferred, counts[name], name))

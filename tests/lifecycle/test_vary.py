@@ -94,6 +94,11 @@ def test_a_file_is_not_taken_for_the_folder(tmp_path):
     assert (tmp_path / "job.yaml").read_text() == JOB
 
 
+def test_notes_that_differ_only_in_numbers_are_one():
+    result = vary("--vary", "array=5,6,7", "--set", "gpus_per_node=1")
+    assert result.stderr.count("note") == result.stderr.count("this is one element") == 1
+
+
 def test_a_note_is_given_once():
     result = vary(
         "--vary", "nodes=1,2,3", "--vary", "gpu.nvlink=no,yes", "--set", "gpus_per_node=1", "--set", "array=5"

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from hpcgen.resolve.shell_text import bash_complaint
 from hpcgen.shell.commands import literal
-from hpcgen.shell.quoting import embed
 from hpcgen.shell.scanner import Body, is_one_program, scan
 
 
@@ -157,12 +156,13 @@ def test_one_program_gets_the_words_that_the_scanner_saw(tail):
     "code",
     ["echo 'a\nb'", 'echo "a\nb"', "echo $'a\\'\nb'", "echo a\\\nb", 'echo "${x:-a\nb}"', 'x=${y:-a\nb}\necho "$x"'],
 )
-def test_embedding_changes_no_text(code):
-    assert bash(embed(code)).stdout == bash(code).stdout != b""
+def test_a_line_that_indenting_would_change_is_quoted(code):
+    assert bash(code.replace("\n", "\n  ")).stdout != bash(code).stdout
+    assert scan(code).quoted == {2}
 
 
-def test_lines_that_hold_no_open_text_are_indented():
-    assert embed("a=(\n1\n)\nb=$(\nc # it's\n)") == "a=(\n    1\n    )\n    b=$(\n    c # it's\n    )"
+def test_the_lines_of_an_array_or_a_substitution_are_not():
+    assert not scan("a=(\n1\n)\nb=$(\nc # it's\n)").quoted
 
 
 @pytest.mark.parametrize(

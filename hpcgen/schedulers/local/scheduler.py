@@ -42,7 +42,7 @@ class Local(LocalDescriptor, Scheduler):
             report.note("", f"ignored, since there is no scheduler: {', '.join(ignored)}")
         update: dict[str, Any] = dict.fromkeys(("queue", "output", "error"))
         if job.nodes > 1:
-            report.note("nodes", f"this machine runs one node's share of the {job.nodes}")
+            report.note("nodes", f"this machine runs one node's share of the {job.nodes}", kind="share")
             totals = {key: total for key in ("gpus", "tasks") if (total := getattr(job, key)) and not total % job.nodes}
             update |= {"nodes": 1} | {key: total // job.nodes for key, total in totals.items()}
         job = job.model_copy(update=update)

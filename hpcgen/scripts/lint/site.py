@@ -28,15 +28,10 @@ def check_site(reading: Reading, profile: Profile) -> None:
     by_queue = {queue: breaches(request, site, queue) for queue in candidates or [None]}
     queue = min(by_queue, key=lambda key: len(by_queue[key]))
     for breach in by_queue[queue]:
-        unknown = not reading.nodes and (breach.key in ("nodes", "memory") or "CPUs per" in breach.message)
+        unknown = breach.needs_layout and not reading.nodes
         if not unknown and (reading.gpus_per_node or not reading.whole_nodes or breach.key != "gpus_per_node"):
-            remedy = breach.remedy.partition(" `nodes:")[0]
-            findings.error(
-                "site-limit",
-                reading.line_of(breach.key.partition(".")[0]) or reading.line_of(breach.key),
-                breach.message,
-                remedy,
-            )
+            line = reading.line_of(breach.key.partition(".")[0]) or reading.line_of(breach.key)
+            findings.error("site-limit", line, breach.message, breach.remedy.removesuffix(breach.job_advice))
     for key in site.rules_for(queue).require:
         if key in _REQUIRABLE and key not in given and not (key == "queue" and site.default_queue):
             findings.error("site-limit", None, f"this site refuses a job with no {key}", "Add its directive.")
