@@ -8,6 +8,8 @@ from typing import Any
 
 import yaml
 
+from hpcgen.spec.schedulers import DESCRIPTORS
+
 UNSET = object()
 """Stands for YAML's null, where None leaves a key out."""
 
@@ -15,7 +17,7 @@ _PARAGRAPHS = (
     ("name", "queue", "account", "qos", "constraint", "reservation", "walltime"),
     ("nodes", "tasks_per_node", "cpus_per_task", "gpus_per_node", "memory", "exclusive", "gpu"),
     ("array", "after", "output", "error", "mail"),
-    ("lsf", "slurm"),
+    tuple(DESCRIPTORS),
     ("shell", "strict", "init", "modules", "conda", "venv", "env", "workdir", "launcher", "command", "script"),
 )
 
