@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -10,7 +12,7 @@ HEADS = frozenset({"for", "foreach", "select", "case", "in", "function", "[["})
 """Keywords that words follow. They are kept as commands, but run no program."""
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(?:\[[^]]*\])?\+?=")
-_QUOTING = re.compile(r"""'([^']*)'|"([^"$`\\]*)"|([^'"$`\\]+)|\\\n|\\(.)|(.)""", re.DOTALL)
+_QUOTING = r"""(?s)'([^']*)'|"([^"$`\\]*)"|([^'"$`\\]+)|\\\n|\\(.)|(.)"""
 _DECLARERS = frozenset({"export", "declare", "typeset", "readonly", "local"})
 _STARTERS = frozenset({"exec", "command", "builtin", "env", "nohup", "nice", "timeout", "stdbuf", "time"})
 _STARTERS_OPTIONS_WITH_VALUE = frozenset({"-a", "-C", "-e", "-f", "-k", "-n", "-o", "-s", "-u"})
@@ -47,7 +49,9 @@ class Word(NamedTuple):
 
 def literal(text: str) -> str | None:
     """The value of a word that holds no variable or substitution."""
-    pieces = _QUOTING.findall(text)
+    if set(text).isdisjoint("'\"$`\\"):
+        return text
+    pieces = re.findall(_QUOTING, text)
     return None if any(piece[-1] for piece in pieces) else "".join(map("".join, pieces))
 
 
@@ -84,17 +88,14 @@ class Command:
     def start(self) -> int:
         return self.words[0].start
 
-    @property
+    @functools.cached_property
     def arguments(self) -> list[Word]:
         """The words from the program on."""
-        for index, word in enumerate(self.words):
-            if not _ASSIGNMENT.match(word.text):
-                return self.words[index:]
-        return []
+        return list(itertools.dropwhile(lambda word: _ASSIGNMENT.match(word.text), self.words))
 
-    @property
+    @functools.cached_property
     def program(self) -> str:
-        return next((word.text for word in self.words if not _ASSIGNMENT.match(word.text)), "")
+        return self.arguments[0].text if self.arguments else ""
 
     @property
     def stands_alone(self) -> bool:

@@ -7,10 +7,10 @@ from collections.abc import Container, Sequence
 
 from hpcgen.errors import BadValue
 from hpcgen.model import Directive
-from hpcgen.schedulers.reading import Findings, Header, nearest_option
-from hpcgen.schedulers.slurm import options
+from hpcgen.schedulers.reading import Dialect, Findings, Header, Options
+from hpcgen.schedulers.slurm import DESCRIPTOR, meaning, options
 
-DIRECTIVE = re.compile(r"[ \t]*#SBATCH")
+_DIRECTIVE = re.compile(r"[ \t]*#SBATCH")
 # sbatch needs no space after either word.
 _OBEYED = re.compile(r"#(?:SBATCH|SLURM)(.*)")
 _DISABLED = re.compile(r"[ \t]*#[ \t]+SBATCH[ \t]+-")
@@ -20,11 +20,10 @@ _ONE_DASH = re.compile(r"\s*(-[a-z][a-z-]{2,})(?:[=\s]|$)")
 _REMOVED = {"--workdir": "--chdir", "--share": "--oversubscribe", "--memory": "--mem", "--walltime": "--time"}
 _REMOVED |= {"--name": "--job-name", "--queue": "--partition"}
 # Options of old releases and common plug-ins that are near a known one without being a slip.
-_ELSEWHERE = frozenset({"--mem_bind", "--cpu_bind", "--cpu-bind", "--gpu-mps", "--container-image", "--container-name"})
+_ELSEWHERE = ("--mem_bind", "--cpu_bind", "--cpu-bind", "--gpu-mps", "--container-image", "--container-name")
 
 
 def read(lines: Sequence[str], quoted: Container[int], findings: Findings) -> Header:
-    """`quoted` holds the numbers of the lines that are inside a here-document or quotes."""
     header = Header(findings)
     first_command = 0
     translated = None
@@ -43,7 +42,7 @@ def read(lines: Sequence[str], quoted: Container[int], findings: Findings) -> He
                 _report_if_ignored(line, number, first_command, findings)
     if not header.heterogeneous:
         header.settle_repeats(adding_up={"--mail-type"})
-    _report_unknown_options(header)
+    header.report_unknown("sbatch", options.KNOWN, _REMOVED | dict.fromkeys(_ELSEWHERE), "--help")
     if translated and not header.get("--ignore-pbs"):
         message = "sbatch also obeys #BSUB and #PBS lines, wherever they are; they may override the header or fail it"
         findings.note("foreign-directive", translated, message, "Remove them, or add `#SBATCH --ignore-pbs`.")
@@ -62,24 +61,39 @@ def _split(text: str) -> list[Directive]:
 
 
 def _report_if_ignored(line: str, number: int, first_command: int, findings: Findings) -> None:
-    if DIRECTIVE.match(line) and first_command:
+    if _DIRECTIVE.match(line) and first_command:
         message = f"sbatch stops reading at the command on line {first_command}, so it ignores this directive"
         findings.error("dead-directive", number, message, f"Move it above line {first_command}.")
-    elif DIRECTIVE.match(line):
+    elif _DIRECTIVE.match(line):
         findings.error("dead-directive", number, "sbatch ignores an indented directive", "Start it in column 1.")
     elif _DISABLED.match(line):
         remedy = "Write `#SBATCH` to use it, or `##SBATCH` to show that it is off."
         findings.note("spaced-directive", number, "with a space after `#`, sbatch ignores this line", remedy)
 
 
-def _report_unknown_options(header: Header) -> None:
-    unknown = [stated for stated in header.stated if stated.option not in options.KNOWN]
-    for place, (option, _, line) in enumerate(unknown):
-        # The search for a near option is slow, and a file may be nothing but nonsense.
-        guessing = place < 50 and option not in _ELSEWHERE
-        if meant := _REMOVED.get(option) or (guessing and nearest_option(option, options.KNOWN)):
-            message = f"sbatch has no `{option}`, so the job is refused"
-            header.findings.error("unknown-option", line, message, f"Did you mean `{meant}`?")
-        else:
-            message = f"sbatch has no `{option}`; unless a plug-in of the site adds it, the job is refused"
-            header.findings.note("unknown-option", line, message, "See `sbatch --help` on the cluster.")
+DIALECT = Dialect(
+    scheduler=DESCRIPTOR,
+    directive=_DIRECTIVE,
+    read=read,
+    interpret=meaning.interpret,
+    options=Options(
+        name=["--job-name"],
+        nodes=["--nodes"],
+        tasks=["--ntasks", "--ntasks-per-node"],
+        cpus=["--cpus-per-task"],
+        environment=["--export"],
+        warning=["--signal"],
+        remarks=["--comment"],
+        free_text=["--job-name", "--output", "--error", "--mail-user", "--comment"],
+        expanded=["--wrap"],
+    ),
+    programs=["srun", "scontrol", "sbatch"],
+    task_counts=["SLURM_NTASKS", "SLURM_NPROCS"],
+    default_shell=None,
+    without_log_folder="Slurm before 23.02 fails the job",
+    element_token=("%[0-9]*[ajJ]", "%a"),
+    job_name=lambda file: file,
+    implied={("--kill-on-invalid-dep", "yes"): "after.", ("--ignore-pbs", None): ""},
+    additions=meaning.additions,
+    check_site=meaning.check_site,
+)
