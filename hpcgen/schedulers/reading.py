@@ -45,7 +45,7 @@ class Stated(NamedTuple):
 
 
 class Findings:
-    """Collects the findings about one script. docs/findings.md lists the codes."""
+    """Collects the findings about one script. docs/reference/findings.md lists the codes."""
 
     def __init__(self, file: str) -> None:
         self.file = file

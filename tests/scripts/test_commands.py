@@ -68,7 +68,7 @@ def test_the_hook_passes_plain_shell_and_fails_a_faulty_job(tmp_path):
 
 def test_the_docs_show_what_the_commands_print():
     sessions = []
-    for page in ("migrating.md", "findings.md"):
+    for page in ("how-to/migrate.md", "how-to/check-scripts.md"):
         sessions += re.findall(r"```console\n\$ (.*)\n((?:.*\n)*?)```", (ROOT / "docs" / page).read_text())
     assert len(sessions) >= 3
     for command, shown in sessions:

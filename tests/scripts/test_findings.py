@@ -252,6 +252,7 @@ def test_a_site_has_its_own_way_to_ask_for_gpus(tmp_path):
 
 
 def test_the_codes_the_tests_and_the_docs_agree():
-    documented = re.findall(r"^\| `([a-z-]+)` \| (?:error|note)", (ROOT / "docs/findings.md").read_text(), re.MULTILINE)
+    page = (ROOT / "docs/reference/findings.md").read_text()
+    documented = re.findall(r"^\| `([a-z-]+)` \| (?:error|note)", page, re.MULTILINE)
     assert sorted(documented) == sorted(CODES)
     assert {fault[0] for fault in FAULTS} | {"site-limit", "site-syntax"} == CODES

@@ -31,41 +31,43 @@ def test_every_key_block_variable_and_site_is_documented():
         *(each.settings for each in BATCH_SYSTEMS),
     )
     names = {*(key for model in models for key in model.model_fields), *BLOCKS, *variables(planned(JOB).plan)}
-    assert names - {*re.findall(r"`(\w+)`", page("profiles"))} == set()
+    assert names - {*re.findall(r"`(\w+)`", page("reference/profiles"))} == set()
     assert [
-        file.stem for file in PROFILES.glob("*.yaml") if f"`{file.stem}`" not in page("sites") + page("profiles")
+        file.stem
+        for file in PROFILES.glob("*.yaml")
+        if f"`{file.stem}`" not in page("reference/sites") + page("reference/profiles")
     ] == []
 
 
 def test_the_example_profile_refuses_as_shown(tmp_path):
-    write_profile(tmp_path, samples("profiles", "yaml")[0])
+    write_profile(tmp_path, samples("reference/profiles", "yaml")[0])
     write_profile(tmp_path, "command: x\nlauncher: mpi\naccount: a", "job")
-    command, _, expected = samples("profiles", "console")[0].partition("\n")
+    command, _, expected = samples("reference/profiles", "console")[0].partition("\n")
     assert cli(*command.split()[2:], cwd=tmp_path).stderr == expected
 
 
 def test_the_example_template_works(tmp_path):
-    (tmp_path / "script.j2").write_text(samples("profiles", "jinja")[0])
+    (tmp_path / "script.j2").write_text(samples("how-to/adapt-a-site", "jinja")[0])
     profile, job = write_profile(tmp_path, "extends: slurm\ntemplates: ."), JOB | {"nodes": 17, "gpus": 34}
     assert header(job, profile)[-1] == "--switches=1@10"
     assert "echo proj42 used 34 GPUs\n" in render(job, profile)
 
 
-@pytest.mark.parametrize(("name", "number", "hidden"), [("profiles", 1, "default"), ("sites", 0, "lumi")])
-def test_a_users_file_extends_the_one_that_it_hides(tmp_path, monkeypatch, name, number, hidden):
+@pytest.mark.parametrize(("number", "hidden"), [(0, "default"), (1, "lumi")])
+def test_a_users_file_extends_the_one_that_it_hides(tmp_path, monkeypatch, number, hidden):
     monkeypatch.setenv("HPCGEN_PROFILE_PATH", f"{tmp_path}/user:{tmp_path}")
     (tmp_path / "user").mkdir()
     write_profile(tmp_path, "extends: lumi", "default")
-    write_profile(tmp_path / "user", samples(name, "yaml")[number], hidden)
+    write_profile(tmp_path / "user", samples("how-to/adapt-a-site", "yaml")[number], hidden)
     assert planned({"command": "true", "gpus": 1}, hidden).plan.job.account.endswith("42")
 
 
 def test_the_admin_guide_ends_in_a_default_that_jobs_get(slurm):
-    _install, probe, check, selftest, publish = samples("admin", "sh")
+    _install, probe, check, selftest, publish = samples("how-to/add-a-cluster", "sh")
     slurm.program("hpcgen", f'#!/bin/sh\nexec {" ".join(HPCGEN)} "$@"\n')
     slurm.program("nvidia-smi", "#!/bin/sh\nexit 9\n")
     slurm.env["XDG_CONFIG_DIRS"] = str(slurm.folder / "xdg")
-    additions = f"cat >>site.yaml <<END\n{samples('admin', 'yaml')[0]}END\n"
+    additions = f"cat >>site.yaml <<END\n{samples('how-to/add-a-cluster', 'yaml')[0]}END\n"
     publish = publish.replace("sudo ", "").replace("/etc/xdg", "xdg")
     done = slurm.command("bash", "-ec", probe + additions + check + selftest + publish)
     assert done.returncode == 0, done.stdout + done.stderr
