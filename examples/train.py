@@ -21,11 +21,13 @@ def main() -> None:
     steps = parser.parse_args().steps
 
     if torch.cuda.is_available():
-        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
         torch.cuda.set_device(device)
     else:
         device = torch.device("cpu")
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    # Without a launcher, as in one-gpu.yaml, it is a world of one.
+    alone = {} if "RANK" in os.environ else {"store": dist.HashStore(), "rank": 0, "world_size": 1}
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", **alone)
 
     # Each worker draws its own data. DistributedDataParallel gives them all the weights of rank 0.
     torch.manual_seed(dist.get_rank())

@@ -73,8 +73,10 @@ def _isolated_environment(monkeypatch, tmp_path):
         if name.startswith("HPCGEN_") and not name.startswith("HPCGEN_TEST_"):
             monkeypatch.delenv(name)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    for name in ("XDG_CONFIG_HOME", "XDG_CONFIG_DIRS", "XDG_CACHE_HOME"):
+    for name in ("XDG_CONFIG_HOME", "XDG_CONFIG_DIRS"):
         monkeypatch.setenv(name, f"{tmp_path}-{name.lower()}")
+    # Shared, so that the templates are compiled once.
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path.parent / "cache"))
 
 
 @pytest.fixture

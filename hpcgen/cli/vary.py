@@ -57,7 +57,7 @@ def write_variants(
     try:
         for number, (name, values) in enumerate(_with_progress(_named(stem, axes), total), 1):
             if number % 500 == 0:
-                gc.collect(0)  # the command line is tuned for short runs, and would let garbage pile up
+                gc.collect()  # the command line is tuned for short runs, and would let garbage pile up
             try:
                 plan, found = plan_job(
                     document, profile, [*layers, *(value.layer for value in values)], arguments, force=force

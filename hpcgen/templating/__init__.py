@@ -8,17 +8,15 @@ from hpcgen.results import seal
 from hpcgen.templating.environment import OUTLINE, built_in
 from hpcgen.templating.parts import parts_for
 
-# The places of script.j2 that the macros of the same names in job.j2 fill.
-_JOB_LINES = ("opening", "site_setup", "environment", "workdir", "setup", "ready", "closing", "cleanup", "own_cleanup")
-
 
 def write_script(plan: Plan) -> str:
     use = parts_for(plan)
-    text = {name: getattr(use.job, name)() for name in _JOB_LINES}
-    text["job"] = use.command.work(plan.job)
+    text = use.job_lines | {"job": use.command.work(plan.job)}
+    if plan.job.env:
+        text["environment"] += use.job.variables(plan.job.env)
     text["entry"] = use.entry.entry(plan, plan.scheduler.script_values(plan))
     text["runtime"] = use.functions_called_by("".join(text.values()))
-    text |= {"shebang": _shebang(plan), "header": "\n".join([*plan.header, ""]), "about": use.job.about()}
+    text |= {"shebang": _shebang(plan), "header": "\n".join([*plan.header, ""])}
     if not plan.profile.templates:
         return seal(built_in(OUTLINE).render(text=text))
     from hpcgen.templating.overrides import fill_site_template

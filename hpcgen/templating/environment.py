@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import pickle
 from typing import Any
 
 import jinja2
@@ -28,7 +29,7 @@ class _Compiled(jinja2.FileSystemBytecodeCache):
     """Compiling takes longer than all the rest of a render. Where nothing can be kept, it is done each time."""
 
     def load_bytecode(self, bucket: Bucket) -> None:
-        with contextlib.suppress(OSError, EOFError):
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
             super().load_bytecode(bucket)
 
     def dump_bytecode(self, bucket: Bucket) -> None:

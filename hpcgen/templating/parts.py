@@ -20,14 +20,14 @@ from hpcgen.templating.library import homes, names_in, plain_functions
 _STAGES = ("launch", "hpcgen_launch", "hpcgen_node", "hpcgen_inside", "hpcgen_rank")
 
 # Jobs that differ only in these share their parts. Those are made from a plan without them, so no template can come
-# to depend on one unseen. The two macros that need them take them as arguments.
+# to depend on one unseen. The macros that need them take them as arguments. Of `env`, the names stay.
 _JOB_WITHOUT: dict[str, Any] = dict.fromkeys(
     ("name", "command", "output", "error", "array", "walltime", "queue", "account", "qos", "mail", "after")
 )
 _PLAN_WITHOUT: dict[str, Any] = dict.fromkeys(
     ("name", "arguments", "array", "output", "error", "header", "directives", "sources", "queue", "qos", "single_jobs")
 )
-_job_values = operator.itemgetter(*Job.model_fields.keys() - _JOB_WITHOUT)
+_job_values = operator.itemgetter(*Job.model_fields.keys() - {"env", *_JOB_WITHOUT})
 _plan_values = operator.attrgetter(*set(Plan._fields) - {"job", "profile", "request", *_PLAN_WITHOUT})
 
 
@@ -59,6 +59,12 @@ class Parts:
         modules = [vars(built_in(f"{name}.j2").make_module(self._context)) for name in names]
         return SimpleNamespace(**functools.reduce(operator.or_, modules))
 
+    @functools.cached_property
+    def job_lines(self) -> dict[str, str]:
+        """The places of script.j2 that the macros of the same names in job.j2 fill."""
+        places = "about opening site_setup environment workdir setup ready closing cleanup own_cleanup"
+        return {name: getattr(self.job, name)() for name in places.split()}
+
     def functions_called_by(self, code: str) -> str:
         """The definitions of what the code calls, and of what that calls in turn."""
         offers_launch = bool(self._plan.job.script) and not self._case.in_place
@@ -77,9 +83,10 @@ class Parts:
                 self._define(names_in(found[name]), found)
 
     def _definition(self, name: str) -> str:
-        """Nothing for a variable."""
+        """Nothing for a variable, or for what only the job's own text names and cannot have."""
         if home := homes().get(name):
-            return str(getattr(getattr(self, home), name)())
+            part = getattr(self, home)
+            return str(getattr(part, name)()) if getattr(part, "applies", True) else ""
         own = (vars(self)[kind] for kind in ("scheduler", "launcher", "container") if kind in vars(self))
         macro = next((getattr(part, name) for part in own if hasattr(part, name)), None)
         return str(macro()) if macro else plain_functions().get(name, "")
@@ -91,10 +98,11 @@ class _Likeness:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan  # it keeps the profile alive, and so its id unique
         self.case, self.request = case_of(plan), plan.request._replace(walltime=None)
-        self._values = (id(plan.profile), self.case, self.request, _plan_values(plan), _job_values(vars(plan.job)))
+        self._hashed = (id(plan.profile), self.case, self.request, *plan.job.env)
+        self._values = (self._hashed, _plan_values(plan), _job_values(vars(plan.job)))
 
     def __hash__(self) -> int:
-        return hash(self._values[:3])
+        return hash(self._hashed)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Likeness) and self._values == other._values
@@ -102,7 +110,7 @@ class _Likeness:
 
 @functools.lru_cache(maxsize=16)
 def _shared_parts(like: _Likeness) -> Parts:
-    job = like.plan.job.model_copy(update=_JOB_WITHOUT)
+    job = like.plan.job.model_copy(update=_JOB_WITHOUT | {"env": frozenset(like.plan.job.env)})
     return Parts(like.plan._replace(job=job, request=like.request, **_PLAN_WITHOUT), like.case)
 
 

@@ -29,7 +29,8 @@ IMAGE_VARIABLES = {
 # With these mounted, the image has this Python and its packages.
 PYTHON_MOUNTS = [f"{folder}:{folder}:ro" for folder in dict.fromkeys(["/usr", sys.prefix, sys.base_prefix])]
 
-_TOOLS = "bash sh env cat cksum grep mkdir mktemp mv readlink rm sed seq sleep taskset timeout touch true uname"
+_TOOLS = """bash sh awk grep sed taskset
+    cat cksum cut env mkdir mktemp mv readlink rm seq sleep sort tail timeout touch tr true uname wc"""
 _CONTAINERS_CONF = """
 [containers]
 # Podman's own defaults need CAP_SYS_RESOURCE, and a bridge would change the host's network.

@@ -60,7 +60,7 @@ def test_memory(memory, line):
 
 def test_srun_repeats_the_cpus_and_names_the_plugin(tmp_path):
     profile = write_profile(tmp_path, "extends: slurm\nslurm: {mpi_plugin: pmix}")
-    launch = render(MPI | {"cpus_per_task": 4}, profile).partition("\n    srun ")[2].partition("}\n")[0].split()
+    launch = render(MPI | {"cpus_per_task": 4}, profile).partition("\n    srun ")[2].partition("bash --norc")[0].split()
     assert {"--cpus-per-task=4", "--ntasks-per-node=4", "--mpi=pmix"} <= set(launch)
 
 

@@ -18,7 +18,7 @@ CASES = {
     "forked": (RANKS | {"command": SHOW}, 0, "0:3:4 1:1:4"),
     "mpirun": (RANKS | {"launcher": "openmpi", "launcher_args": "--oversubscribe", "command": SHOW}, 0, "0:3:4 1:1:4"),
     "failure": (RANKS | {"command": "((HPCGEN_RANK)) || exec sleep 600; exit 7"}, 7, ""),
-    "shell": (RANKS | {"setup": "A=(a 'b c'); f() { echo $1; }", "command": 'f "${A[0]}"'}, 0, "a a"),
+    "shell": (RANKS | {"bind": "none", "setup": "A=(a b); f() { echo $1; }", "command": 'f "${A[1]}"'}, 0, "b b"),
     "launches": (RANKS | {"script": f"launch --tasks 1 bash -c '{SHOW}'\nsleep 600 &"}, 0, "0:3,1:4"),
     "cleanup": ({"script": "A=b; exit 3", "cleanup": 'echo $? $A; echo "$NONE"/*'}, 3, "3 b"),
     "killed": ({"command": "kill $$; sleep 600", "cleanup": "echo $HPCGEN_ENDING"}, 143, "killed"),

@@ -74,7 +74,9 @@ def test_no_function_is_unused_or_undefined():
         code, defined = code_of(script), defined_in(script)
         assert len(defined) == len(set(defined))
         assert [name for name in defined if len(re.findall(rf"\b{name}\b", code)) < 2] == [], script
-        called = re.findall(r"(?m)(?:^ *|[&|!;] |\$\(|[^(]\(|trap '?|if |while )(hpcgen_\w+)(?=$|[);']| (?![-+*=?<>&|]+ ))", code)
+        called = re.findall(
+            r"(?m)(?:^ *|[&|!;] |\$\(|[^(]\(|trap '?|if |while )(hpcgen_\w+)(?=$|[);']| (?![-+*=?<>&|]+ ))", code
+        )
         assigned = re.findall(r"(hpcgen_\w+)(?:\+?=|\})", code)
         assert set(called) - set(defined) - set(assigned) - FROM_OUTSIDE == set(), script
 
@@ -99,7 +101,7 @@ def read(path):
 
 def test_the_scripts_names_are_written_only_in_the_templates():
     source = "".join(map(read, (ROOT / "hpcgen/templating").glob("*.py")))
-    assert set(re.findall(r"hpcgen_[a-z_]+", source)) == set(parts._STAGES) - {"launch"}
+    assert set(re.findall(r"hpcgen_[a-z_]+", source)) == {"hpcgen_job", *parts._STAGES} - {"launch"}
 
 
 @pytest.mark.long

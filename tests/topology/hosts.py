@@ -1,4 +1,4 @@
-"""Made-up hosts: a sysfs tree, an nvidia-smi and binding tools that only note their options, for the wrapper to read."""
+"""Made-up hosts for the wrapper to read: a sysfs tree, an nvidia-smi, and binding tools that note their options."""
 
 import json
 import os

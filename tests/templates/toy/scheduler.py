@@ -1,7 +1,8 @@
 """The `#TOY` directives for a plan."""
 
-from hpcgen.model import Directive, Scheduler
 from hpcgen.schedulers.toy import ToyDescriptor
+
+from hpcgen.model import Directive, Scheduler
 
 
 class Toy(ToyDescriptor, Scheduler):

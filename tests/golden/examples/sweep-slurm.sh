@@ -1,0 +1,95 @@
+#!/bin/bash
+#SBATCH --job-name=job
+#SBATCH --time=00:10:00
+#SBATCH --nodes=1
+#SBATCH --ntasks-per-node=1
+#SBATCH --cpus-per-task=1
+#SBATCH --output=logs/job-%A_%a.out
+#SBATCH --open-mode=append
+#SBATCH --array=0-5
+#SBATCH --ignore-pbs
+
+# Written by hpcgen VERSION for the profile slurm. Start it with: sbatch FILE
+# shellcheck disable=1090,1091,2001,2013,2015,2016,2028,2030,2031,2034,2046,2064,2086,2094,2154,2155,2206,2317,2329
+
+hpcgen_job() {
+    set -eo pipefail
+    trap 'hpcgen_stop $? $LINENO' ERR
+    cd "$HPCGEN_SUBMIT_DIR" || hpcgen_die "cannot enter the folder where the job was submitted"
+    [[ $HPCGEN_INDEX =~ ^[0-9]+$ ]] || hpcgen_die "a sweep must run as an array job"
+    ((HPCGEN_INDEX < 6)) || hpcgen_die "the sweep has no combination $HPCGEN_INDEX"
+    hpcgen_pick lr 3 1e-3 1e-4
+    hpcgen_pick seed 1 1 2 3
+    export OMP_NUM_THREADS=1
+    export "${hpcgen_picked[@]}" # the sweep's values stand, whatever was set above
+    hpcgen_running='rank 0'
+    export HPCGEN_RANK=0 HPCGEN_SIZE=1 HPCGEN_LOCAL_RANK=0 HPCGEN_LOCAL_SIZE=1
+    hpcgen_log "rank 0 of 1: GPU none, cores $(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status)"
+    echo "training with lr=$lr and seed=$seed"
+}
+
+hpcgen_stop() {
+    set -- "$@" ": ${BASH_COMMAND%%$'\n'*}"
+    [[ $- != *e* ]] || hpcgen_log "line $2 ended with status $1${3#: return}"
+}
+
+hpcgen_log() {
+    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
+}
+
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    exit 1
+}
+
+# hpcgen_pick NAME STRIDE VALUE... exports this combination's value, which changes every STRIDE combinations.
+hpcgen_pick() {
+    hpcgen_picked+=("$1=${*:3 + HPCGEN_INDEX / $2 % ($# - 2):1}")
+    export "${hpcgen_picked[@]}"
+    hpcgen_log "combination $HPCGEN_INDEX: $1=${!1}"
+}
+
+# LSF keeps a job, and so its GPUs, while any of its processes lives. They get TERM, and after five seconds KILL.
+hpcgen_finish() {
+    hpcgen_reset_shell
+    hpcgen_stop_leftovers
+    (($1 == 0)) || hpcgen_log "${hpcgen_killed-}first failure: ${hpcgen_running:-setup} on $HOSTNAME, status $1"
+}
+
+# What follows is not written for the options that a job may set.
+hpcgen_reset_shell() {
+    set +aCEefTux +o pipefail
+    trap - ERR DEBUG
+    unset IFS
+    read -r HOSTNAME </proc/sys/kernel/hostname
+}
+
+# Ends what carries this shell's mark: with TERM, and after five seconds with KILL.
+hpcgen_stop_leftovers() {
+    ulimit -Sx hard
+    for ((_round = 0; _round < 53; _round++)); do
+        _left=()
+        for _pid in $(LC_ALL=C grep -ls "^Max file locks *${hpcgen_mark:?}" /proc/[0-9]*/limits | cut -d / -f 3); do
+            [[ -p /proc/$_pid/fd/0 && ! /proc/$_pid/fd/0 -ef /dev/stdin ]] && continue # like gzip, it ends by itself
+            grep -qs ") [^Z] " "/proc/$_pid/stat" && _left+=("$_pid")
+        done
+        ((${#_left[@]})) || break
+        ((_round)) || hpcgen_log "stopping what the job has left running:" $(cd /proc && sort -u "${_left[@]/%//comm}")
+        kill -$((_round == 0 ? 15 : _round < 50 ? 0 : 9)) "${_left[@]}" 2>/dev/null && sleep 0.1
+    done
+}
+
+read -r HOSTNAME </proc/sys/kernel/hostname # not the submitter's
+unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} # a job may inherit another's
+export HPCGEN_JOB_ID=${SLURM_ARRAY_JOB_ID:-${SLURM_JOB_ID:-$$}} HPCGEN_INDEX=$SLURM_ARRAY_TASK_ID
+export HPCGEN_SUBMIT_DIR=${SLURM_SUBMIT_DIR:-$PWD}
+export HPCGEN_HOSTS=${SLURMD_NODENAME:-$HOSTNAME} SLURM_EXPORT_ENV=ALL # after --export=NONE, srun would drop even PATH
+HPCGEN_HOSTS+=$(scontrol show hostnames 2>/dev/null | awk -v first="$HPCGEN_HOSTS" '$0 != first { printf " %s", $0 }')
+export HPCGEN_JOB_NAME=job HPCGEN_NODES=1 HPCGEN_CPUS_PER_TASK=1 HPCGEN_NPROC=1 PET_NPROC_PER_NODE=1
+ulimit -Sx $((hpcgen_mark = 10**7 + BASHPID * 10)) || : # marks what we start: it is inherited, and not enforced
+for hpcgen_name in HUP INT TERM USR2; do # a trap waits behind the program, which so has time to save
+    trap "hpcgen_killed='killed by SIG$hpcgen_name; ' && exit $((128 + $(kill -l "$hpcgen_name")))" "$hpcgen_name"
+done
+trap 'hpcgen_finish $?' EXIT
+hpcgen_job "$@"
+# Checksum SUM: hpcgen replaces this file only while it is unedited.
