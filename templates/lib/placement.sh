@@ -107,7 +107,7 @@ hpcgen_less_reserved() {
 
 # Whether all of the first list is in the second.
 hpcgen_lies_within() {
-    ! hpcgen_expand "$1" | grep -qvxFf <(hpcgen_expand "$2")
+    ! grep -qvxFf <(hpcgen_expand "$2") <(hpcgen_expand "$1")
 }
 
 # hpcgen_place_all RANKS CPUS_PER_RANK 'NEAR;...' prints each rank's first GPU and count, then its share, for `plan`.

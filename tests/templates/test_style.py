@@ -32,6 +32,7 @@ CHOICES = [
     [{}, {}, {"strict": False}, {"timeouts": {"process_group": "1h", "patch_torch": True}}],
 ]
 PROFILES = ["lsf", "slurm", "lsf", "slurm", "local", "lsf-legacy", "frontier"]
+CALL = re.compile(r"(?m)(?:^ *|[&|!;] |\$\(|[^(]\(|trap '?|if |while )(hpcgen_\w+)(?=$|[);']| (?![-+*=?<>&|]+ ))")
 # Set by `hpcgen run` and by tests.
 FROM_OUTSIDE = {"hpcgen_index", "hpcgen_restart", "hpcgen_root"}
 
@@ -74,9 +75,7 @@ def test_no_function_is_unused_or_undefined():
         code, defined = code_of(script), defined_in(script)
         assert len(defined) == len(set(defined))
         assert [name for name in defined if len(re.findall(rf"\b{name}\b", code)) < 2] == [], script
-        called = re.findall(
-            r"(?m)(?:^ *|[&|!;] |\$\(|[^(]\(|trap '?|if |while )(hpcgen_\w+)(?=$|[);']| (?![-+*=?<>&|]+ ))", code
-        )
+        called = CALL.findall(code)
         assigned = re.findall(r"(hpcgen_\w+)(?:\+?=|\})", code)
         assert set(called) - set(defined) - set(assigned) - FROM_OUTSIDE == set(), script
 

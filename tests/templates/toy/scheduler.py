@@ -6,7 +6,6 @@ from hpcgen.model import Directive, Scheduler
 
 
 class Toy(ToyDescriptor, Scheduler):
-    option_roles = {"--log": "output"}
     repeatable = frozenset({"--after"})
 
     def directives(self, plan, report):
