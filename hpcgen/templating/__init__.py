@@ -11,12 +11,15 @@ from hpcgen.templating.parts import parts_for
 
 def write_script(plan: Plan) -> str:
     use = parts_for(plan)
-    text = use.job_lines | {"job": use.command.work(plan.job)}
+    text = use.frame(plan.scheduler.script_values(plan)) | {
+        "shebang": _shebang(plan),
+        "header": "\n".join([*plan.header, ""]),
+        "job": use.command.work(plan.job),
+        "identity": use.entry.identity(plan.name, plan.arguments),
+    }
     if plan.job.env:
         text["environment"] += use.job.variables(plan.job.env)
-    text["entry"] = use.entry.entry(plan, plan.scheduler.script_values(plan))
-    text["runtime"] = use.functions_called_by("".join(text.values()))
-    text |= {"shebang": _shebang(plan), "header": "\n".join([*plan.header, ""])}
+    text["runtime"] = use.functions(text["job"])
     if not plan.profile.templates:
         return seal(built_in(OUTLINE).render(text=text))
     from hpcgen.templating.overrides import fill_site_template

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from types import SimpleNamespace
 from typing import Any
 
@@ -16,6 +16,11 @@ from hpcgen.templating.case import Case, case_of
 from hpcgen.templating.environment import built_in
 from hpcgen.templating.library import homes, names_in, plain_functions
 
+# The places of script.j2 that the macros of the same names in job.j2 fill.
+_JOB_LINES = (
+    *("about", "opening", "site_setup", "environment", "workdir", "setup"),
+    *("ready", "closing", "cleanup", "own_cleanup"),
+)
 # The way to the program, which the script shows first.
 _STAGES = ("launch", "hpcgen_launch", "hpcgen_node", "hpcgen_inside", "hpcgen_rank")
 
@@ -38,6 +43,7 @@ class Parts:
         self._plan, self._case = plan, case
         self._context = {"use": self, "plan": plan, "job": plan.job, "site": plan.site, "case": case}
         self._context["gpus"] = plan.request.gpus_per_node
+        self._frame: dict[str, str] = {}
         self._definitions: dict[tuple[str, ...], str] = {}
 
     def __getattr__(self, name: str) -> Any:
@@ -59,16 +65,19 @@ class Parts:
         modules = [vars(built_in(f"{name}.j2").make_module(self._context)) for name in names]
         return SimpleNamespace(**functools.reduce(operator.or_, modules))
 
-    @functools.cached_property
-    def job_lines(self) -> dict[str, str]:
-        """The places of script.j2 that the macros of the same names in job.j2 fill."""
-        places = "about opening site_setup environment workdir setup ready closing cleanup own_cleanup"
-        return {name: getattr(self.job, name)() for name in places.split()}
+    def frame(self, values: Mapping[str, Any]) -> dict[str, str]:
+        """The texts that these jobs share, if their scheduler's `script_values` are the same."""
+        if not self._frame or values != self._values:
+            self._values: Mapping[str, Any] = values
+            self._frame = {name: getattr(self.job, name)() for name in _JOB_LINES}
+            self._frame |= {"allocation": self.entry.allocation(values), "start": self.entry.start()}
+            offers_launch = bool(self._plan.job.script) and not self._case.in_place
+            self._called = (*["launch"] * offers_launch, *dict.fromkeys(names_in("".join(self._frame.values()))))
+        return self._frame
 
-    def functions_called_by(self, code: str) -> str:
-        """The definitions of what the code calls, and of what that calls in turn."""
-        offers_launch = bool(self._plan.job.script) and not self._case.in_place
-        names = (*["launch"] * offers_launch, *dict.fromkeys(names_in(code)))
+    def functions(self, work: str) -> str:
+        """The definitions of what the frame and the block `job` call, and of what that calls in turn."""
+        names = (*self._called, *dict.fromkeys(names_in(work)))
         if names not in self._definitions:
             found: dict[str, str] = {}
             self._define(names, found)
