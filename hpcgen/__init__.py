@@ -1,7 +1,5 @@
 """Turn a YAML job into a batch script. The public Python interface is what this file names."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Mapping

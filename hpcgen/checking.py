@@ -1,7 +1,5 @@
 """Tells what kind of file it is given, and checks it as that."""
 
-from __future__ import annotations
-
 import codecs
 import functools
 import re

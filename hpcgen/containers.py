@@ -1,7 +1,5 @@
 """Container runtimes: what each needs of a job, and what it holds. Their words are in templates/containers."""
 
-from __future__ import annotations
-
 import os
 import re
 from typing import Literal

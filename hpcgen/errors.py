@@ -1,7 +1,5 @@
 """Errors and notes, each with its place and its remedy."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple

@@ -1,7 +1,5 @@
 """Reading users' files, and finding the files that ship with hpcgen."""
 
-from __future__ import annotations
-
 import os
 import sys
 from pathlib import Path

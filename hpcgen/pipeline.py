@@ -1,7 +1,5 @@
 """From a job and its options to a plan: the steps that every command shares."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Writing results so that no text is lost, and nobody can read them who could not read their sources."""
 
-from __future__ import annotations
-
 import os
 import stat
 import zlib

@@ -1,7 +1,5 @@
 """Running a job on this machine."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import sys

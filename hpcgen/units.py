@@ -1,7 +1,5 @@
 """Sizes, times and number lists, as users write them and as messages show them."""
 
-from __future__ import annotations
-
 import functools
 import math
 import re

@@ -1,7 +1,5 @@
 """Checks a profile by using it: a trial job goes through each queue, the directives and the templates."""
 
-from __future__ import annotations
-
 from hpcgen.admin.trials import trial_job
 from hpcgen.errors import Diagnostic, HpcgenError, Origin, Report, in_order
 from hpcgen.resolve.limits import breaches

@@ -1,7 +1,5 @@
 """A merged profile as YAML, with the file and line that set each value."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """Small jobs that a queue should take, worked out from its rules."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from hpcgen.spec.site import Site

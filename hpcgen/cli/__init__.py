@@ -1,7 +1,5 @@
 """The command line. Each command lives in its own module, which is imported only when it is needed."""
 
-from __future__ import annotations
-
 import gc
 import sys
 

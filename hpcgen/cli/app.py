@@ -1,7 +1,5 @@
 """Builds the Typer application and turns a refusal into a message and a status."""
 
-from __future__ import annotations
-
 import importlib
 from collections.abc import Sequence
 from typing import Annotated

@@ -1,7 +1,5 @@
 """`hpcgen check`."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import typer

@@ -1,7 +1,5 @@
 """`hpcgen submit`, `status`, `logs` and `cancel`."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """The options that every command which reads a job has."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Annotated
 

@@ -1,7 +1,5 @@
 """Results go to stdout, findings to stderr."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterable
 

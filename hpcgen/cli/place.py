@@ -1,7 +1,5 @@
 """`hpcgen place`."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Collection, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """`hpcgen profile list`, `show` and `probe`."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import typer

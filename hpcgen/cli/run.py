@@ -1,7 +1,5 @@
 """`hpcgen run`."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import typer

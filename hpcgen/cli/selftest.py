@@ -1,7 +1,5 @@
 """`hpcgen selftest`."""
 
-from __future__ import annotations
-
 import sys
 from typing import Annotated
 

@@ -1,7 +1,5 @@
 """`hpcgen init` and `hpcgen schema`."""
 
-from __future__ import annotations
-
 import enum
 import os
 import sys

@@ -1,7 +1,5 @@
 """The launchers, by name: what each needs of a job. Its words are in templates/launchers."""
 
-from __future__ import annotations
-
 from hpcgen.launchers.mpi import Blaunch, IntelMpi, Jsrun, Mpich, OpenMpi, Srun
 from hpcgen.launchers.pytorch import Accelerate, DeepSpeed, Torch, Torchrun
 from hpcgen.launchers.single import Once

@@ -1,7 +1,5 @@
 """Launchers that reach every host of the job themselves."""
 
-from __future__ import annotations
-
 from collections.abc import Container
 
 from hpcgen.errors import Report

@@ -1,7 +1,5 @@
 """PyTorch's launchers. None uses ssh, and each starts the wrapper as its worker."""
 
-from __future__ import annotations
-
 from collections.abc import Container
 
 from hpcgen.errors import Report

@@ -1,7 +1,5 @@
 """The job with no launcher."""
 
-from __future__ import annotations
-
 from hpcgen.errors import Report
 from hpcgen.model import Launcher, Plan
 

@@ -1,7 +1,5 @@
 """Several jobs at once: all are checked before the first is submitted."""
 
-from __future__ import annotations
-
 import signal
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

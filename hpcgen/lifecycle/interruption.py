@@ -1,7 +1,5 @@
 """Putting off a signal until the scheduler has answered, since only its answer tells whether a job exists."""
 
-from __future__ import annotations
-
 import contextlib
 import signal
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Finding a job's logs, and reading them as they grow."""
 
-from __future__ import annotations
-
 import contextlib
 import glob
 import mmap

@@ -1,7 +1,5 @@
 """Handing one plan to its scheduler."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Asking after jobs, waiting for them and cancelling them."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections import defaultdict

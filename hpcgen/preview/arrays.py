@@ -1,7 +1,5 @@
 """Which index of an array runs which of a sweep's values."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from rich.console import RenderableType

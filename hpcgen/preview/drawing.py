@@ -1,7 +1,5 @@
 """The preview as a picture, for the terminal and as SVG."""
 
-from __future__ import annotations
-
 import io
 
 from rich.console import Console, Group, RenderableType

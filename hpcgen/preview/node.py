@@ -1,7 +1,5 @@
 """The node on which a plan is shown, and which of its GPUs the job is taken to hold."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from hpcgen.errors import Origin, counted, refusal

@@ -1,7 +1,5 @@
 """Each rank's GPUs and cores on one node, and what is worth saying about them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Keys that contradict each other, or that would have no effect."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Container
 

@@ -1,7 +1,5 @@
 """Habits from other tools that make a valid job do something else than was meant."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 

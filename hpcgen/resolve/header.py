@@ -1,7 +1,5 @@
 """The final header: generated directives, then the site's raw ones, then the job's."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """What the batch shell does that the ranks would not see, or would see wrongly."""
 
-from __future__ import annotations
-
 import re
 import shlex
 import shutil

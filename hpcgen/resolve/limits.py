@@ -1,7 +1,5 @@
 """A site's limits, checked against what a job or a hand-written script asks for."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Log paths, from any scheduler's patterns to the target's."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

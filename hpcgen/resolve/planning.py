@@ -1,7 +1,5 @@
 """Runs the steps that turn a job's documents into a plan."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Choosing a job's queue. Each queue has its own defaults, so the job is resolved for each one that is tried."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple

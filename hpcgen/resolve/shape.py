@@ -1,7 +1,5 @@
 """How many ranks, CPUs and GPUs a job has on each node."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from hpcgen.errors import Report, counted

@@ -1,7 +1,5 @@
 """Faults in the user's shell that would otherwise show only after the wait in the queue."""
 
-from __future__ import annotations
-
 import re
 
 from hpcgen.errors import Diagnostic, Origin, Report

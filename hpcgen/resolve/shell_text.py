@@ -1,7 +1,5 @@
 """What can be told of the user's shell without running it."""
 
-from __future__ import annotations
-
 import functools
 import os
 import re

@@ -1,7 +1,5 @@
 """The array that a job's `array`, `sweep` and `pack` come to, and checks of what its header must keep."""
 
-from __future__ import annotations
-
 import re
 
 from hpcgen.errors import Report

@@ -1,7 +1,5 @@
 """Jobs in which `timeouts.patch_torch` would never reach Python."""
 
-from __future__ import annotations
-
 import re
 import shlex
 

@@ -1,7 +1,5 @@
 """What a scheduler tells of its jobs, in the same terms for each. `render` imports none of this."""
 
-from __future__ import annotations
-
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

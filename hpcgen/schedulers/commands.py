@@ -1,7 +1,5 @@
 """Running a scheduler's own commands, which hang when its controller does."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import signal

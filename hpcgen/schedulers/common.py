@@ -1,7 +1,5 @@
 """What the schedulers do alike."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 

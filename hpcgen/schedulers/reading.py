@@ -1,7 +1,5 @@
 """What reading a hand-written header yields, whichever scheduler it is for."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """What the probes do alike: grouping hosts into node types, finding the MPI, and writing the profile."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import re

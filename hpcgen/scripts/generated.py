@@ -1,7 +1,5 @@
 """All that the reader knows of the scripts that hpcgen writes, in this release and in earlier ones."""
 
-from __future__ import annotations
-
 import re
 
 from hpcgen.schedulers.reading import Use

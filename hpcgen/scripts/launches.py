@@ -1,7 +1,5 @@
 """The commands of a script that start tasks or workers, and how many they start."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A hand-written script, read as its scheduler would read it."""
 
-from __future__ import annotations
-
 import codecs
 import re
 from collections import Counter

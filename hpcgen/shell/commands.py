@@ -1,7 +1,5 @@
 """The words and commands that the scanner finds."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import re

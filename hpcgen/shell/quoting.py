@@ -1,7 +1,5 @@
 """Writing text into a bash script so that it stays text."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Container

@@ -1,7 +1,5 @@
 """The values of `array` and `sweep`."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """What is known of a scheduler before any job is read."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 

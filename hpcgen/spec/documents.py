@@ -3,8 +3,6 @@
 Scalars stay text, because YAML 1.1 would turn `12:00:00` into 43200 and `no` into false. Each field converts its own.
 """
 
-from __future__ import annotations
-
 import functools
 import os
 import re

@@ -1,7 +1,5 @@
 """Field types: how text as typed becomes a value, and how editors should describe it."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Merging documents: parent profile, profile, queue, job, `--set`."""
 
-from __future__ import annotations
-
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """Finding a profile by name, and loading it with its parents."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import itertools

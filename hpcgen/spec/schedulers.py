@@ -1,7 +1,5 @@
 """The schedulers that there are: one for each package in hpcgen/schedulers."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 import os

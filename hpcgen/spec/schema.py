@@ -1,7 +1,5 @@
 """JSON Schema for editors. It describes files as typed; the models themselves describe one scheduler's view."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema

@@ -1,7 +1,5 @@
 """The site profile."""
 
-from __future__ import annotations
-
 import functools
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 

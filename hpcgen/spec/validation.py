@@ -1,7 +1,5 @@
 """Runs a model over a document, and words each failure for the person who wrote the file."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, TypeVar, get_args, get_origin
 

@@ -1,7 +1,5 @@
 """Which names a job may give to its variables."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Writing a profile's keys as YAML that reads back as the same text."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

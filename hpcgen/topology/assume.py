@@ -1,7 +1,5 @@
 """Fills in the cores and NUMA nodes that a list of each GPU's CPUs leaves unsaid, and records each guess."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

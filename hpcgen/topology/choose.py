@@ -1,7 +1,5 @@
 """Chooses free GPUs and CPUs for a request, on machines that have no scheduler to do it."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence

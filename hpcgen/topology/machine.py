@@ -1,7 +1,5 @@
 """This machine's topology, from sysfs and the GPU driver."""
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import replace

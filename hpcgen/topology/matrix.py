@@ -1,7 +1,5 @@
 """Reads the output of `nvidia-smi topo -m`, as it is redirected or pasted."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """What a source says about one node. None stands for what it does not say."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property

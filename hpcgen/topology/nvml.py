@@ -1,7 +1,5 @@
 """NVIDIA GPUs, as the driver's management library reports them."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable

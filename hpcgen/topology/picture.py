@@ -1,7 +1,5 @@
 """Draws a node for the terminal: a box for each NUMA node, a chip for each GPU and a cell for each core."""
 
-from __future__ import annotations
-
 import io
 import sys
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """A topology as JSON, and reading a saved one in either form."""
 
-from __future__ import annotations
-
 import json
 import os
 from typing import Any

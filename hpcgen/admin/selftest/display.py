@@ -1,7 +1,5 @@
 """The table of ranks and the verdict, as text."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 

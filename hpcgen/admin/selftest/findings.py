@@ -1,7 +1,5 @@
 """What the test job printed."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from typing import NamedTuple

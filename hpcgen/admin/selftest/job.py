@@ -1,7 +1,5 @@
 """The test job: its size, its queue and its script."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Judging the findings. A check passes only on evidence; without any it is `not checked`, which is no failure."""
 
-from __future__ import annotations
-
 import itertools
 from collections import Counter
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Fetching what the test job found, once it has ended."""
 
-from __future__ import annotations
-
 import time
 
 from hpcgen.admin.selftest.findings import Findings, read_findings

@@ -1,7 +1,5 @@
 """Which of this machine's GPUs a local job uses."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import os

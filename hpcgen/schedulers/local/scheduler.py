@@ -1,7 +1,5 @@
 """Running on this machine, behind the same interface as a scheduler."""
 
-from __future__ import annotations
-
 import os
 import sys
 from typing import Any

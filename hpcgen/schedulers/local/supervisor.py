@@ -1,6 +1,6 @@
 """Does a scheduler's work for one script on this machine: the time limit, the warning, and leaving nothing behind."""
 
-from __future__ import annotations
+from __future__ import annotations  # macOS has no signal.struct_siginfo
 
 import contextlib
 import ctypes

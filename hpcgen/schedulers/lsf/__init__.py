@@ -1,7 +1,5 @@
 """IBM Spectrum LSF."""
 
-from __future__ import annotations
-
 import re
 from typing import Annotated, Any, Literal
 

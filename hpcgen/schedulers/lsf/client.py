@@ -1,7 +1,5 @@
 """LSF's commands: bsub, bjobs, bhist, bpeek and bkill."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

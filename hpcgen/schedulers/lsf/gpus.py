@@ -1,7 +1,5 @@
 """A job's GPU request in the syntax of the site's LSF version."""
 
-from __future__ import annotations
-
 import re
 
 from hpcgen.errors import Report

@@ -1,7 +1,5 @@
 """The hosts, slots, memory and GPUs of a `#BSUB` header, which are spread over -n, -R, -M and -gpu."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import Any

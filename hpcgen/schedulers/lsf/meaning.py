@@ -1,7 +1,5 @@
 """What a `#BSUB` header asks for, and which job keys say the same."""
 
-from __future__ import annotations
-
 import re
 
 from hpcgen.model import Directive

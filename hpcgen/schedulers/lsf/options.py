@@ -1,7 +1,5 @@
 """How bsub reads and how to write a `#BSUB` line. Its rules are not the shell's: nothing is escaped or expanded."""
 
-from __future__ import annotations
-
 import re
 from collections import deque
 

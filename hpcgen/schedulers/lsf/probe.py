@@ -1,7 +1,5 @@
 """A profile for the live LSF cluster."""
 
-from __future__ import annotations
-
 import os
 import re
 from typing import Any

@@ -1,7 +1,5 @@
 """Which lines of a script bsub obeys: every `#BSUB`, to the end of the file."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Container, Sequence

@@ -1,7 +1,5 @@
 """LSF's `-R` strings. Repeats of the option merge only in part, so a script gets exactly one."""
 
-from __future__ import annotations
-
 import re
 from collections import deque
 

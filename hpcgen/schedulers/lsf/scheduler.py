@@ -1,7 +1,5 @@
 """What LSF offers to the rest of hpcgen."""
 
-from __future__ import annotations
-
 import functools
 import os
 import re

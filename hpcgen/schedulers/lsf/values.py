@@ -1,7 +1,5 @@
 """The values of bsub's options. Each function raises `BadValue` for what bsub refuses."""
 
-from __future__ import annotations
-
 import math
 import re
 from decimal import Decimal

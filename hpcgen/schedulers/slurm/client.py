@@ -1,7 +1,5 @@
 """Slurm's commands: sbatch, squeue, sacct and scancel."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

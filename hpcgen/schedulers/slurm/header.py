@@ -1,7 +1,5 @@
 """The `#SBATCH` directives for a plan."""
 
-from __future__ import annotations
-
 import re
 
 from hpcgen.errors import Report

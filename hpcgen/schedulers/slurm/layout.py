@@ -1,7 +1,5 @@
 """The nodes, tasks, CPUs and GPUs of an `#SBATCH` header, which sbatch works out from each other."""
 
-from __future__ import annotations
-
 import re
 
 from hpcgen.errors import counted

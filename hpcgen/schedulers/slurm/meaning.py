@@ -1,7 +1,5 @@
 """What an `#SBATCH` header asks for, and which job keys say the same."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,7 +1,5 @@
 """How sbatch reads and how to write an `#SBATCH` line."""
 
-from __future__ import annotations
-
 import re
 from collections import deque
 

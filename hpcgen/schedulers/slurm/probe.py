@@ -1,7 +1,5 @@
 """A profile for the live Slurm cluster."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Which lines of a script sbatch obeys."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Container, Sequence
 

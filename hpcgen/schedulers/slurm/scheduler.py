@@ -1,7 +1,5 @@
 """What Slurm offers to the rest of hpcgen."""
 
-from __future__ import annotations
-
 import os
 import re
 

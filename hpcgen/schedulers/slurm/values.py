@@ -1,7 +1,5 @@
 """The values of sbatch's options. Each function raises `BadValue` for what sbatch refuses."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

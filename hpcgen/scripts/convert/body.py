@@ -1,7 +1,5 @@
 """A script's body as job keys that behave as it did."""
 
-from __future__ import annotations
-
 import os
 import re
 

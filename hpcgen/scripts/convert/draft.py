@@ -1,7 +1,5 @@
 """A job file's keys while they are being taken from a script's body."""
 
-from __future__ import annotations
-
 import bisect
 import re
 from typing import Any

@@ -1,7 +1,5 @@
 """Turns a hand-written script into a job file, and proves the result by planning it and reading its header back."""
 
-from __future__ import annotations
-
 import os
 import re
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """A script's one plain srun or mpirun line as a `launcher`."""
 
-from __future__ import annotations
-
 import re
 
 from hpcgen.resolve.shell_text import PORTABLE_VARIABLES, SCHEDULER_VARIABLE

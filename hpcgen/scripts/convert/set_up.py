@@ -1,7 +1,5 @@
 """A script's leading module, activation and export lines as job keys."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

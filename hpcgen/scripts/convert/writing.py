@@ -1,7 +1,5 @@
 """Job keys as the YAML that a person would write."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any

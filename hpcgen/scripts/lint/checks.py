@@ -1,7 +1,5 @@
 """Finds the faults of a hand-written script that would otherwise show only after the wait in the queue."""
 
-from __future__ import annotations
-
 import os
 import re
 

@@ -1,7 +1,5 @@
 """Faults in how a script starts its ranks and gives them GPUs."""
 
-from __future__ import annotations
-
 import re
 
 from hpcgen.errors import counted

@@ -1,7 +1,5 @@
 """A script's request against a site's rules."""
 
-from __future__ import annotations
-
 from hpcgen.errors import did_you_mean
 from hpcgen.model import Request
 from hpcgen.resolve.limits import breaches
