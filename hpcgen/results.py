@@ -79,8 +79,7 @@ def write_whole(path: Path, text: str, *, allowed: int = EVERYONE, executable: b
             if before:
                 draft.chmod(allowed & before)
             draft.replace(target)
-        except BaseException:
+        finally:
             draft.unlink(missing_ok=True)
-            raise
     except OSError as error:
         raise refusal(f"cannot write it: {error.strerror}", origin=Origin(str(path))) from None

@@ -1,6 +1,7 @@
 """Sizes, times and number lists, as users write them and as messages show them."""
 
 import functools
+import itertools
 import math
 import re
 from collections.abc import Iterable
@@ -81,13 +82,9 @@ def parse_ids(text: str) -> tuple[int, ...]:
 
 def format_ids(numbers: Iterable[int]) -> str:
     """The Linux CPU list for the numbers."""
-    spans: list[list[int]] = []
-    for number in sorted(set(numbers)):
-        if spans and spans[-1][1] == number - 1:
-            spans[-1][1] = number
-        else:
-            spans.append([number, number])
-    return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in spans)
+    runs = itertools.groupby(enumerate(sorted(set(numbers))), key=lambda pair: pair[1] - pair[0])
+    spans = ([number for _, number in run] for _, run in runs)
+    return ",".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)
 
 
 def divide_up(amount: int, parts: int) -> int:

@@ -127,7 +127,6 @@ def exit_status(records: Iterable[Record]) -> int:
 def cancel(client: Client, jobs: Sequence[JobId]) -> list[JobId]:
     """Returns the jobs that had already ended. If one is unknown, none is cancelled."""
     found = known(client, jobs)
-    is_over = {job: all(record.ended for record in records) for job, records in found.items()}
-    if live := [job for job in found if not is_over[job]]:
+    if live := [job for job, records in found.items() if not all(record.ended for record in records)]:
         client.cancel(live)
-    return [job for job in found if is_over[job]]
+    return [job for job in found if job not in live]

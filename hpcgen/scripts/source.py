@@ -1,6 +1,7 @@
 """A hand-written script, read as its scheduler would read it."""
 
 import codecs
+import functools
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -42,13 +43,8 @@ class Script:
         self.launches = list(find_launches(self.commands))
         self.constants = Constants(self.body)
         self.use = generated.use_of(whole, self.body) if self.is_generated else self._use()
-        self._searched: dict[re.Pattern[str], bool] = {}
-
-    def mentions(self, pattern: re.Pattern[str]) -> bool:
-        """Whether the pattern occurs outside the comments."""
-        if pattern not in self._searched:
-            self._searched[pattern] = bool(pattern.search(self.body.code))
-        return self._searched[pattern]
+        self.mentions = functools.cache(lambda pattern: bool(pattern.search(self.body.code)))
+        """Whether a pattern occurs outside the comments."""
 
     def find(self, pattern: re.Pattern[str]) -> Iterator[re.Match[str]]:
         """Where the pattern occurs in text that may run."""

@@ -3,9 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from functools import cache
 from itertools import combinations
+from typing import NamedTuple
 
 from hpcgen.errors import counted
 from hpcgen.topology.model import Core, Gpu, NumaNode, Topology, link_quality
@@ -15,15 +15,13 @@ from hpcgen.units import format_size
 MAX_COMBINATIONS = 20_000
 
 
-@dataclass(frozen=True)
-class Wanted:
+class Wanted(NamedTuple):
     gpus: int
     cpus: int
     memory_mb: int = 0
 
 
-@dataclass(frozen=True)
-class Machine:
+class Machine(NamedTuple):
     name: str
     topology: Topology
     used_gpus: frozenset[int] = frozenset()
@@ -53,11 +51,10 @@ class Machine:
         return ""
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(NamedTuple):
     """`affinity`: every CPU is next to a chosen GPU, and every GPU has some. `link` is the weakest between two GPUs."""
 
-    machine: Machine = field(repr=False)
+    machine: Machine
     gpus: tuple[int, ...]
     cpus: tuple[int, ...]
     nodes: tuple[int, ...]

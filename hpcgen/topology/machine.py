@@ -5,6 +5,8 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+import pynvml
+
 from hpcgen.errors import Diagnostic
 from hpcgen.topology import nvml
 from hpcgen.topology.model import Gpu, NumaNode, Topology
@@ -19,7 +21,7 @@ def read_machine(root: Path = Path("/")) -> Topology:
     if not gpus:
         try:
             vendor, gpus = "nvidia", nvml.list_gpus()
-        except nvml.NoDriverError as error:
+        except pynvml.NVMLError as error:
             notes.append(Diagnostic(f"no GPU driver answers ({error}), so only the CPUs are known", severity="note"))
     allowed = re.search(r"Cpus_allowed_list:\s*(\S+)", _read(root / "proc/self/status"))
     cpus = {cpu for node in nodes for cpu in node.cpus}

@@ -21,16 +21,9 @@ _PCIE_LEVELS = {
 }
 
 
-class NoDriverError(Exception):
-    """The library is missing, or cannot reach the kernel's driver."""
-
-
 def list_gpus() -> list[Gpu]:
     """The GPUs in nvidia-smi's order. One that is lost or forbidden is left out, and the others keep their numbers."""
-    try:
-        pynvml.nvmlInit()
-    except pynvml.NVMLError as error:
-        raise NoDriverError(error) from None
+    pynvml.nvmlInit()  # which raises if the library is missing, or cannot reach the kernel's driver
     try:
         found = (_ask(pynvml.nvmlDeviceGetHandleByIndex, n) for n in range(_ask(pynvml.nvmlDeviceGetCount) or 0))
         handles = {index: handle for index, handle in enumerate(found) if handle}

@@ -2,7 +2,9 @@
 
 import contextlib
 import re
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+from pydantic import BaseModel, BeforeValidator, Field
 
 from hpcgen.schedulers.client import Client
 from hpcgen.units import parse_ids
@@ -10,22 +12,23 @@ from hpcgen.units import parse_ids
 Fields = dict[str, str]
 
 _ROUTINE = re.compile(r"rank \d+ of \d+: GPU|running unbound")
+_Ids = Annotated[frozenset[int], BeforeValidator(parse_ids)]
 
 
-class Rank(NamedTuple):
+class Rank(BaseModel, defer_build=True):
     rank: int
     host: str
     node: str
     """The scheduler's name for the host, which some launchers leave at that of the first."""
     gpu: str
     """Its entry in the GPU list."""
-    number: int | None
+    number: Annotated[int | None, BeforeValidator(lambda text: text or None)]
     bus: str
     in_sight: int
     """How many GPUs the driver lists for this rank."""
-    under_mps: bool
-    cpus: frozenset[int]
-    near: frozenset[int]
+    under_mps: Annotated[bool, BeforeValidator(bool), Field(alias="mps")]
+    cpus: _Ids
+    near: _Ids
     """The CPUs next to its GPU; none if the kernel does not say."""
     online: int
     env: str
@@ -58,7 +61,7 @@ def read_findings(log: str, client: Client) -> Findings:
         fields = dict(re.findall(r"\t(\w+)=([^\t]*)", found[2]))
         with contextlib.suppress(KeyError, ValueError):  # a line that was cut short counts as missing
             if found[1] == "rank":
-                findings.ranks.append(_rank(fields))
+                findings.ranks.append(Rank.model_validate(fields))
             elif found[1] == "allocation":
                 findings.allocation[fields["host"]] = frozenset(parse_ids(fields["gpus"]))
             elif found[1] == "world":
@@ -68,22 +71,3 @@ def read_findings(log: str, client: Client) -> Findings:
                 findings.steps[step] = fields
     findings.ranks.sort(key=lambda rank: rank.rank)
     return findings
-
-
-def _rank(fields: Fields) -> Rank:
-    return Rank(
-        rank=int(fields["rank"]),
-        host=fields["host"],
-        node=fields["node"],
-        gpu=fields["gpu"],
-        number=int(fields["number"]) if fields["number"] else None,
-        bus=fields["bus"],
-        in_sight=int(fields["in_sight"]),
-        under_mps=bool(fields["mps"]),
-        cpus=frozenset(parse_ids(fields["cpus"])),
-        near=frozenset(parse_ids(fields["near"])),
-        online=int(fields["online"]),
-        env=fields["env"],
-        setup=fields["setup"],
-        folder=fields["folder"],
-    )

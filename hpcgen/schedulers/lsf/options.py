@@ -22,19 +22,17 @@ WITH_VALUE = frozenset(
 
 _MAX_BYTES = {"-P": 511, "-u": 511, "-J": 4094, "-o": 4094, "-oo": 4094, "-e": 4094, "-eo": 4094, "-env": 4094}
 _PLAIN = re.compile(r"[\w@%+:,./-]+", re.ASCII)
-_WORD = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^\s"']\S*))""")
+_WORD = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^\s"']\S*)|(?P<unclosed>\S))""")
 _COMMENT = re.compile(r"""(?:^|(?<=\s))#""")
 
 
 def split_words(text: str) -> list[str]:
     """The words after `#BSUB`. A `#` at the start of a word begins a comment, even inside quotes."""
-    text = _COMMENT.split(text, maxsplit=1)[0].rstrip()
-    words, position = [], 0
-    while position < len(text):
-        if not (word := _WORD.match(text, position)):
+    words = []
+    for word in _WORD.finditer(_COMMENT.split(text, maxsplit=1)[0].rstrip()):
+        if word["unclosed"]:
             raise BadValue("a quote is never closed", "LSF has no escapes, and ` #` ends the line even inside quotes.")
         words.append(word[word.lastindex or 0])
-        position = word.end()
     return words
 
 

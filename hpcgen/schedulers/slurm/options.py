@@ -1,5 +1,6 @@
 """How sbatch reads and how to write an `#SBATCH` line."""
 
+import itertools
 import re
 from collections import deque
 
@@ -77,7 +78,7 @@ _SYNONYMS = {
     "--ntasks-per-tres": "--ntasks-per-gpu",
 }
 _PLAIN = re.compile(r"[\w@%+=:,./-]+", re.ASCII)
-_WORD = re.compile(r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\\\S|\\(?!\S)|[^\s"'#\\])+""")
+_WORD = re.compile(r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\\\S|\\(?!\S)|[^\s"'#\\])+|(?P<other>\S)""")
 _QUOTING = re.compile(r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|\\(.?)""")
 
 
@@ -99,15 +100,11 @@ def split_words(text: str) -> list[str]:
     def unquote(found: re.Match[str]) -> str:
         return found[3] if found[3] is not None else re.sub(r"\\(.)", r"\1", found[1] or found[2] or "")
 
-    words, position = [], 0
-    while position < len(text) and text[position] != "#":
-        if text[position].isspace():
-            position += 1
-        elif word := _WORD.match(text, position):
-            words.append(_QUOTING.sub(unquote, word[0]))
-            position = word.end()
-        else:
+    words = []
+    for word in itertools.takewhile(lambda word: word["other"] != "#", _WORD.finditer(text)):
+        if word["other"]:
             raise BadValue("a quote is never closed", "Put the value in double quotes.")
+        words.append(_QUOTING.sub(unquote, word[0]))
     return words
 
 

@@ -1,5 +1,6 @@
 """A script's body as job keys that behave as it did."""
 
+import itertools
 import os
 import re
 
@@ -157,13 +158,7 @@ def _write_rest(draft: Draft) -> None:
 
 def _prose(script: Script, below: int) -> list[str]:
     """The comments above a line, except those next to a directive, which speak of its syntax."""
-    comments: list[str] = []
-    paragraph: dict[int, str] = {}
-    for number, line in enumerate([*script.lines[: below - 1], ""], 1):
-        if line.strip():
-            paragraph[number] = line.strip()
-            continue
-        if script.header.lines.isdisjoint(paragraph):
-            comments += [text for text in paragraph.values() if text[0] == "#" and text[:2] != "#!"]
-        paragraph = {}
-    return comments
+    lines = enumerate(map(str.strip, script.lines[: below - 1]), 1)
+    paragraphs = (dict(run) for has_text, run in itertools.groupby(lines, key=lambda line: bool(line[1])) if has_text)
+    texts = (text for paragraph in filter(script.header.lines.isdisjoint, paragraphs) for text in paragraph.values())
+    return [text for text in texts if text[0] == "#" and text[:2] != "#!"]

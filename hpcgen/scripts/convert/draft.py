@@ -23,20 +23,15 @@ class Draft:
         self.start = 0
         """Where the text begins that has not become keys."""
         self._edits: list[tuple[int, int, str]] = []
-        self._in_order = True
 
     def note(self, offset: int, message: str, remedy: str = "") -> None:
         self.notes.note("", self.script.body.line_at(offset), message, remedy)
 
     def replace(self, start: int, end: int, text: str) -> None:
-        self._edits.append((start, end, text))
-        self._in_order = False
+        bisect.insort(self._edits, (start, end, text), key=lambda edit: (edit[0], -edit[1]))
 
     def text(self, start: int, end: int) -> str:
         """A stretch of the script with the replacements made. One that lies inside another gives way."""
-        if not self._in_order:
-            self._edits.sort(key=lambda edit: (edit[0], -edit[1]))
-            self._in_order = True
         source, pieces = self.script.text, []
         low, high = (bisect.bisect_left(self._edits, offset, key=lambda edit: edit[0]) for offset in (start, end))
         for first, last, new in self._edits[low:high]:
