@@ -75,21 +75,17 @@ def _count(plan: Plan, slots: int, report: Report) -> str:
 
 def _extras(plan: Plan, model: str | None, report: Report) -> list[str]:
     gpu, settings = plan.job.gpu, plan.settings
-    wanted: list[tuple[str, str, str | None]] = []
-    if plan.vendor == "amd":
-        wanted.append(("gpus_per_node", "gvendor", "amd"))
-    if gpu.per_socket:
-        wanted.append(("gpu.per_socket", "gtile", "'!'" if gpu.per_socket == "even" else str(gpu.per_socket)))
-    if gpu.nvlink:
-        wanted.append(("gpu.nvlink", "glink" if has(settings, "glink") else "nvlink", "yes"))
-    if model:
-        wanted.append(("gpu.model", "gmodel", _model_name(model, report)))
-    if gpu.memory:
-        wanted.append(("gpu.memory", "gmem", format_size(gpu.memory).removesuffix("B")))
-    if gpu.mig:
-        wanted.append(("gpu.mig", "mig", gpu.mig))
-    if gpu.mps in ("per_socket", "per_gpu"):
-        wanted.append(("gpu.mps", "mps per socket or GPU", None))
+    # The key, whether the job uses it, LSF's feature, and its value.
+    features = (
+        ("gpus_per_node", plan.vendor == "amd", "gvendor", "amd"),
+        ("gpu.per_socket", gpu.per_socket, "gtile", "'!'" if gpu.per_socket == "even" else gpu.per_socket),
+        ("gpu.nvlink", gpu.nvlink, "glink" if has(settings, "glink") else "nvlink", "yes"),
+        ("gpu.model", model, "gmodel", model and _model_name(model, report)),
+        ("gpu.memory", gpu.memory, "gmem", format_size(gpu.memory or 0).removesuffix("B")),
+        ("gpu.mig", gpu.mig, "mig", gpu.mig),
+        ("gpu.mps", gpu.mps in ("per_socket", "per_gpu"), "mps per socket or GPU", None),
+    )
+    wanted = [(key, feature, value) for key, used, feature, value in features if used]
     for key, feature, _ in wanted:
         if not has(settings, feature):
             version = ".".join(map(str, settings.version))

@@ -10,9 +10,6 @@ from hpcgen.units import divide_up, format_size
 
 KILOBYTES_IN = {"KB": 1, "MB": 1 << 10, "GB": 1 << 20, "TB": 1 << 30}
 
-# LSF warns every process of the job at once. Only a signal that they all ignore by default leaves the launchers alive.
-WARNING_SIGNAL = "URG"
-
 
 def directives(plan: Plan, report: Report) -> list[Directive]:
     job = plan.job
@@ -33,7 +30,9 @@ def directives(plan: Plan, report: Report) -> list[Directive]:
     if conditions := _conditions(plan):
         header += [Directive("-w", " && ".join(conditions)), Directive("-ti")]
     if job.checkpoint:
-        header += [Directive("-wa", WARNING_SIGNAL), Directive("-wt", str(divide_up(job.checkpoint.before, 60)))]
+        # LSF warns every process at once. Only a signal that they all ignore by default leaves the launchers alive.
+        header.append(Directive("-wa", plan.scheduler.warning_signal(job)))
+        header.append(Directive("-wt", str(divide_up(job.checkpoint.before, 60))))
         header += [Directive("-Q", str(REQUEUE_STATUS))] if job.checkpoint.requeue else []
     if plan.qos:
         report.note(

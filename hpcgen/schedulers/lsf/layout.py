@@ -10,7 +10,6 @@ from hpcgen.schedulers.reading import Reading, ResourceSets, Stated, Use, count
 from hpcgen.spec.fields import Memory
 from hpcgen.units import divide_up, format_size
 
-_SECTIONS = ("select", "order", "rusage", "span", "same", "cu", "affinity", "stripe")
 _LEGACY_GPUS = {"ngpus_excl_p": "exclusive_process", "ngpus_shared": "shared", "ngpus_excl_t": "", "ngpus_physical": ""}
 _SAID_BY_KEYS = {"num", "mode", "mps", "j_exclusive", "gmodel", "gtile", "nvlink", "glink", "mig", "gmem"}
 _CORES = re.compile(r"(?:core|thread)(?:\(([1-9][0-9]{0,5})(?:[^()]|\([^()]*\))*\))?(?:\*([1-9][0-9]{0,5}))?")
@@ -40,8 +39,8 @@ def _terms(text: str) -> list[tuple[str, str]]:
     """The sections of a -R string, with one for each resource of an rusage."""
     terms: list[tuple[str, str]] = []
     for name, content in requirements.sections(text):
-        if name not in _SECTIONS:
-            raise BadValue(f"`{name}` is not a section", did_you_mean(name, _SECTIONS))
+        if name not in requirements.SECTIONS:
+            raise BadValue(f"`{name}` is not a section", did_you_mean(name, requirements.SECTIONS))
         if name == "rusage" and not re.search(r"\|\||duration|decay|\(|ngpus_physical[^,]*:", content):
             terms += [(name, term.replace(" ", "")) for term in requirements.usage(content).values()]
         else:

@@ -6,7 +6,7 @@ from collections import deque
 from hpcgen.errors import BadValue, Report
 from hpcgen.model import Directive
 
-_ORDER = ("select", "order", "rusage", "span", "same", "cu", "affinity", "stripe")
+SECTIONS = ("select", "order", "rusage", "span", "same", "cu", "affinity", "stripe")
 _SECTION = re.compile(r"\b([A-Za-z_]+)\s*\[([^\[\]]*)\]")
 
 
@@ -41,7 +41,7 @@ def join(found: list[tuple[str, str]]) -> str:
         if any("||" in content for content in reservations):
             raise BadValue("an rusage with `||` cannot be merged with another", "Write the whole request in one.")
         merged["rusage"] = ",".join({k: v for content in reservations for k, v in usage(content).items()}.values())
-    names = sorted(merged, key=lambda name: _ORDER.index(name) if name in _ORDER else len(_ORDER))
+    names = sorted(merged, key=lambda name: SECTIONS.index(name) if name in SECTIONS else len(SECTIONS))
     return " ".join(f"{name}[{merged[name]}]" for name in names)
 
 

@@ -11,24 +11,13 @@ from hpcgen.model import Directive, Plan, Role, Scheduler
 from hpcgen.results import EVERYONE, GROUP, readers
 from hpcgen.schedulers.common import file_stem
 from hpcgen.schedulers.lsf import LsfDescriptor, gpus, header, options, requirements
-from hpcgen.spec.job import Job
 from hpcgen.spec.site import Site
 
-_ROLES: dict[str, Role] = {
-    "-n": "tasks",
-    "-nnodes": "nodes",
-    "-gpu": "gpus",
-    "-cwd": "workdir",
-    "-o": "output",
-    "-oo": "output",
-    "-e": "error",
-    "-eo": "error",
-}
-_LOG_OPTIONS = ("-o", "-oo", "-e", "-eo")
+_LOG_OPTIONS: dict[str, Role] = {"-o": "output", "-oo": "output", "-e": "error", "-eo": "error"}
 
 
 class Lsf(LsfDescriptor, Scheduler):
-    option_roles = _ROLES
+    option_roles = {"-n": "tasks", "-nnodes": "nodes", "-gpu": "gpus", "-cwd": "workdir", **_LOG_OPTIONS}
     same_as = {"-oo": "-o", "-eo": "-e", "-Ne": "-N", "-rn": "-r"}
     repeatable = frozenset({"-f", "-data", "-ext"})
 
@@ -39,9 +28,7 @@ class Lsf(LsfDescriptor, Scheduler):
     def log_pattern(self, token: str, name: str, in_array: bool) -> str:
         # Array elements share LSF's job id, while Slurm's %j tells them apart.
         job = "%J_%I" if in_array else "%J"
-        ours = {"%j": job, "%J": "%J", "%A": "%J", "%a": "%I", "%I": "%I", "%%": "%", "%": "%"}
-        if token == "%x":
-            return file_stem(name)
+        ours = {"%j": job, "%J": "%J", "%A": "%J", "%a": "%I", "%I": "%I", "%x": file_stem(name), "%%": "%", "%": "%"}
         if token not in ours:
             raise BadValue(f"LSF has nothing like `{token}`", "Use %j, %J, %A, %a, %I or %x.")
         return ours[token]
@@ -92,9 +79,6 @@ class Lsf(LsfDescriptor, Scheduler):
             "output": _at_run_time(plan.output),
             "error": _at_run_time(plan.error or plan.output),
         }
-
-    def warning_signal(self, job: Job) -> str:
-        return header.WARNING_SIGNAL
 
 
 def _keep_gpu_variables(earlier: str, later: str) -> str:

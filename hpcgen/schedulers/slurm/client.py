@@ -3,12 +3,13 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from hpcgen.errors import refusal
 from hpcgen.model import Plan
 from hpcgen.schedulers.client import Client, Record, State
 from hpcgen.schedulers.commands import ask
+from hpcgen.schedulers.slurm.options import variable
 from hpcgen.spec.ids import JobId, on_cluster
 
 _SEPARATOR = "\x1f"
@@ -16,7 +17,8 @@ _SEPARATOR = "\x1f"
 _QUEUE_FIELDS = (
     "JobArrayID JobID Name State Reason exit_code Partition NodeList BatchHost UserName WorkDir STDOUT STDERR"
 )
-_ACCOUNT_FIELDS = "JobID JobName State ExitCode Partition NodeList WorkDir"
+_ACCOUNT_FIELDS = "JobID,JobName,State,ExitCode,Partition,NodeList,WorkDir"
+_AS_IN_QUEUE = "JobArrayID Name State exit_code Partition NodeList WorkDir"  # squeue's names for those
 # A user's defaults for these commands would filter jobs out.
 _FILTERS = ("SQUEUE_", "SCANCEL_", "SACCT_")
 
@@ -25,26 +27,9 @@ _STATES |= dict.fromkeys(("FAILED", "NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY", "
 _STATES |= dict.fromkeys(("PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD"), "pending")
 _STATES |= dict.fromkeys(("SUSPENDED", "STOPPED", "SPECIAL_EXIT"), "suspended")
 
-_VARIABLES = {
-    "SBATCH_ACCOUNT": "--account",
-    "SBATCH_ARRAY_INX": "--array",
-    "SBATCH_CONSTRAINT": "--constraint",
-    "SBATCH_ERROR": "--error",
-    "SBATCH_GPUS": "--gpus",
-    "SBATCH_GPUS_PER_NODE": "--gpus-per-node",
-    "SBATCH_GRES": "--gres",
-    "SBATCH_JOB_NAME": "--job-name",
-    "SBATCH_MEM_PER_CPU": "--mem-per-cpu",
-    "SBATCH_MEM_PER_GPU": "--mem-per-gpu",
-    "SBATCH_MEM_PER_NODE": "--mem",
-    "SBATCH_OPEN_MODE": "--open-mode",
-    "SBATCH_OUTPUT": "--output",
-    "SBATCH_PARTITION": "--partition",
-    "SBATCH_QOS": "--qos",
-    "SBATCH_RESERVATION": "--reservation",
-    "SBATCH_SIGNAL": "--signal",
-    "SBATCH_TIMELIMIT": "--time",
-}
+# The options that sbatch takes from SBATCH_* variables too.
+_FROM_VARIABLES = """--account --array --constraint --error --gpus --gpus-per-node --gres --job-name --mem-per-cpu
+    --mem-per-gpu --mem --open-mode --output --partition --qos --reservation --signal --time"""
 
 
 class SlurmClient(Client):
@@ -59,7 +44,7 @@ class SlurmClient(Client):
 
     def overridden(self, plan: Plan) -> dict[str, str]:
         header = {directive.option: directive.value for directive in plan.directives}
-        named = ((name, option) for name, option in _VARIABLES.items() if option in header)
+        named = ((f"SBATCH_{variable(option)}", option) for option in _FROM_VARIABLES.split() if option in header)
         return {name: option for name, option in named if os.environ.get(name) not in (None, "", header[option])}
 
     def records(self, jobs: Sequence[JobId]) -> list[Record]:
@@ -71,10 +56,10 @@ class SlurmClient(Client):
             return []
         options = ["--noheader", "--allocations", "--parsable", f"--delimiter={_SEPARATOR}"]
         options += [f"--jobs={job._replace(cluster=None)}", *_choosing(job.cluster)]
-        answer = ask(["sacct", *options, f"--format={_ACCOUNT_FIELDS.replace(' ', ',')}"], hide=_FILTERS)
+        answer = ask(["sacct", *options, f"--format={_ACCOUNT_FIELDS}"], hide=_FILTERS)
         if answer.status and "storage is disabled" in answer.stderr:
             return []
-        return _from(job.cluster, map(_accounted, _rows(answer.checked(), _ACCOUNT_FIELDS)))
+        return [_record(row, job.cluster) for row in _rows(answer.checked(), _AS_IN_QUEUE)]
 
     def cancel(self, jobs: Sequence[JobId]) -> None:
         for cluster, ids in _by_cluster(jobs).items():
@@ -94,10 +79,6 @@ def _choosing(cluster: str | None) -> list[str]:
     return [f"--clusters={cluster}"] if cluster else []
 
 
-def _from(cluster: str | None, records: Iterable[Record]) -> list[Record]:
-    return [record._replace(id=on_cluster(cluster, record.id)) for record in records]
-
-
 def _in_queue(cluster: str | None, ids: Sequence[str]) -> list[Record]:
     which = f"--jobs={','.join(ids)}" if ids else f"--user={os.getuid()}"
     layout = ",".join(f"{field}:{_SEPARATOR}" for field in _QUEUE_FIELDS.split())
@@ -105,7 +86,7 @@ def _in_queue(cluster: str | None, ids: Sequence[str]) -> list[Record]:
     answer = ask(["squeue", *options], hide=_FILTERS)
     if answer.status and "Invalid job id" in answer.stderr:
         return []
-    return _from(cluster, map(_queued, _rows(answer.checked(), _QUEUE_FIELDS)))
+    return [_record(row, cluster) for row in _rows(answer.checked(), _QUEUE_FIELDS)]
 
 
 def _rows(printed: str, fields: str) -> Iterator[dict[str, str]]:
@@ -117,31 +98,28 @@ def _rows(printed: str, fields: str) -> Iterator[dict[str, str]]:
         yield dict(zip(fields.split(), [first.rpartition("\n")[2], *rest], strict=True))
 
 
-def _record(id: str, name: str, word: str, reason: str, exit_code: str, hosts: str) -> Record:
+def _record(row: dict[str, str], cluster: str | None) -> Record:
+    """From squeue's row, or from sacct's, which has no reason and no logs."""
+    word, exit_code = row["State"].partition(" ")[0], row["exit_code"]  # CANCELLED by 1000
     state = _STATES.get(word, "running")
-    if state == "failed" and word != "FAILED":
-        reason = word
-    hosts = "" if hosts == "None assigned" else hosts
-    record = Record(id, name, state, "" if reason == "None" else reason, hosts=hosts)
-    if not record.ended or not hosts:
+    reason = word if state == "failed" and word != "FAILED" else row.get("Reason", "")
+    output, error = (_log_path(row, row.get(stream, "")) for stream in ("STDOUT", "STDERR"))
+    record = Record(
+        id=on_cluster(cluster, row["JobArrayID"]),
+        name=row["Name"],
+        state=state,
+        reason="" if reason == "None" else reason,
+        queue=row["Partition"],
+        hosts="" if row["NodeList"] == "None assigned" else row["NodeList"],
+        output=output,
+        error=None if error == output else error,
+        folder=row["WorkDir"],
+    )
+    if not record.ended or not record.hosts:
         return record
     # Older versions of squeue print wait(2)'s number, the rest `status:signal`.
     status, signal = map(int, exit_code.split(":")) if ":" in exit_code else divmod(int(exit_code) & 0xFFFF, 256)
     return record._replace(status=128 + signal % 128 if signal else status)
-
-
-def _queued(row: dict[str, str]) -> Record:
-    record = _record(row["JobArrayID"], row["Name"], row["State"], row["Reason"], row["exit_code"], row["NodeList"])
-    output, error = (_log_path(row, row[stream]) for stream in ("STDOUT", "STDERR"))
-    return record._replace(
-        queue=row["Partition"], output=output, error=None if error == output else error, folder=row["WorkDir"]
-    )
-
-
-def _accounted(row: dict[str, str]) -> Record:
-    word = row["State"].partition(" ")[0]  # CANCELLED by 1000
-    record = _record(row["JobID"], row["JobName"], word, "", row["ExitCode"], row["NodeList"])
-    return record._replace(queue=row["Partition"], folder=row["WorkDir"])
 
 
 def _log_path(row: dict[str, str], pattern: str) -> str | None:

@@ -4,7 +4,7 @@ import re
 
 from hpcgen.errors import counted
 from hpcgen.schedulers.reading import Form, Reading, Stated, Use, count
-from hpcgen.schedulers.slurm import values
+from hpcgen.schedulers.slurm import options, values
 from hpcgen.units import divide_up
 
 _SHAPE = ("--nodes", "--ntasks", "--ntasks-per-node")
@@ -47,7 +47,7 @@ class _Layout:
 
     def keeps_variable(self, option: str) -> bool:
         """Whether the body reads a variable that Slurm sets only along with this option."""
-        return f"SLURM_{option[2:].upper().replace('-', '_')}" in self.use.variables
+        return f"SLURM_{options.variable(option)}" in self.use.variables
 
     def total(self, option: str) -> int:
         return sum(kind.number for kind in self.gpus.get(option) or ())
@@ -116,18 +116,15 @@ class _Layout:
             remedy = "Remove --ntasks, or make the counts agree."
             harmless = not self.header.get("--nodes") or (tasks < nodes * at_most and not self.use.launches)
             findings.error("task-count", line, f"{message}, {result}", remedy, mild=harmless)
-            fits = not tasks % nodes and tasks < nodes * at_most
-            self.notes += [f"each node now gets {tasks // nodes} tasks, where Slurm had a choice"] * (
-                fits and nodes > 1
-            )
-            return fits
-        if not at_most and 1 < nodes < tasks:
+            if tasks > nodes * at_most:
+                return False
+        elif not at_most and 1 < nodes < tasks and self.gpus and "--gpus-per-task" not in self.gpus:
             message = (
                 f"Slurm may spread {tasks} tasks unevenly over the {nodes} nodes, such as all but one on the first"
             )
-            if self.gpus and "--gpus-per-task" not in self.gpus:
-                findings.note("task-count", line, message, "Use --ntasks-per-node in place of --ntasks.")
-            self.notes += [f"each node now gets {tasks // nodes} tasks, where Slurm had a choice"] * (not tasks % nodes)
+            findings.note("task-count", line, message, "Use --ntasks-per-node in place of --ntasks.")
+        if nodes > 1 and not tasks % nodes and tasks != nodes * (at_most or 1):
+            self.notes.append(f"each node now gets {tasks // nodes} tasks, where Slurm had a choice")
         return not tasks % nodes
 
     def gpus_per_node(self, option: str) -> int | None:
@@ -141,13 +138,8 @@ class _Layout:
     def gpus_as_placed(self) -> int:
         """Enough on each node for every option."""
         nodes, tasks = self.placed or (1, 1)
-        amounts = (
-            divide_up(self.total(option), nodes)
-            if option == "--gpus"
-            else self.total(option) * (tasks if option in _PER_TASK else 1)
-            for option in self.gpus
-        )
-        return max(amounts, default=0)
+        totals = ((option, self.total(option) * (tasks if option in _PER_TASK else 1)) for option in self.gpus)
+        return max((divide_up(total, nodes) if option == "--gpus" else total for option, total in totals), default=0)
 
     def add_gpus(self) -> None:
         reading, header = self.reading, self.header

@@ -94,6 +94,12 @@ def canonical(option: str) -> str:
     return matches[0] if matches else option
 
 
+def variable(option: str) -> str:
+    """The name of the variable that stands for an option, after its SBATCH_ or SLURM_."""
+    irregular = {"--array": "ARRAY_INX", "--mem": "MEM_PER_NODE", "--time": "TIMELIMIT"}
+    return irregular.get(option, option[2:].upper().replace("-", "_"))
+
+
 def split_words(text: str) -> list[str]:
     """The words after `#SBATCH`. A `#` outside quotes begins a comment, even inside a word."""
 

@@ -36,9 +36,8 @@ _SAME_AS = {
     "--oversubscribe": "--exclusive",
 }
 # srun takes these options from SLURM_* variables too, which a job that was submitted from another inherits.
-_OF_STEPS = """--mem-per-cpu --mem-per-gpu --gpus --gpus-per-node --gpus-per-task --gpus-per-socket --gpu-bind
+_OF_STEPS = """--mem --mem-per-cpu --mem-per-gpu --gpus --gpus-per-node --gpus-per-task --gpus-per-socket --gpu-bind
     --tres-bind --tres-per-task --cpus-per-gpu --ntasks-per-gpu --distribution --hint --cpu-bind"""
-_FROM_VARIABLES = {"--mem": "MEM_PER_NODE"} | {name: name[2:].upper().replace("-", "_") for name in _OF_STEPS.split()}
 _GPU_GRES = re.compile(r"(?:^|,)(?:gres[:/])?gpu(?:$|[:,=])")
 
 
@@ -93,7 +92,7 @@ class Slurm(SlurmDescriptor, Scheduler):
 
     def script_values(self, plan: Plan) -> dict[str, list[str]]:
         stated = {directive.option for directive in plan.directives}
-        return {"inherited_options": [name for option, name in _FROM_VARIABLES.items() if option not in stated]}
+        return {"inherited_options": [options.variable(name) for name in _OF_STEPS.split() if name not in stated]}
 
 
 SCHEDULER = Slurm()
