@@ -137,17 +137,13 @@ def _docker_flags(choice: Choice, wanted: Wanted) -> list[str]:
 def _show(choice: Choice) -> None:
     machine, taken = choice.machine, picture.numbered_mark(2)._replace(sign="#")
     cpus = dict.fromkeys(machine.used_cpus, picture.BARRED) | dict.fromkeys(choice.cpus, taken)
-    table = picture.plain_table("", "")
     rows = {
         "GPUs": ",".join(map(str, choice.gpus)),
         "CPUs": f"{format_ids(choice.cpus)} on {counted(len(choice.nodes), 'NUMA node')}",
         "Memory": _mems(choice) and f"NUMA {_mems(choice)}",
         "Link": choice.link,
     }
-    for label, value in rows.items():
-        if value:
-            table.add_row(Text(label, "bold"), value)
     console = picture.terminal()
-    console.print(Text(f"The request {_verdict(choice)}.", "bold"), table, "", sep="\n")
+    console.print(Text(f"The request {_verdict(choice)}.", "bold"), picture.labelled(rows), "", sep="\n")
     console.print(picture.draw_node(machine.topology, cpus, dict.fromkeys(choice.gpus, taken), console.width))
     console.print("# take   x in use   · free   (GPU) not taken", *picture.assumptions(machine.topology), sep="\n")

@@ -84,14 +84,9 @@ def _request(plan: Plan) -> RenderableType:
         each.append(format_size(request.memory_per_node) if request.memory_per_node else "all its memory")
     time = f" for {format_duration(request.walltime)}" if request.walltime else ""
     job = [plan.name, f"profile {plan.profile.name}", plan.queue and f"queue {plan.queue}"]
-
-    table = picture.plain_table("", "")
-    table.add_row(Text("Job", "bold"), ", ".join(filter(None, [*job, f"launcher {plan.launcher.name}"])))
+    summary = ", ".join(filter(None, [*job, f"launcher {plan.launcher.name}"]))
     nodes = f"{counted(request.nodes, 'node')}{time}, {'each ' * (request.nodes > 1)}with {', '.join(each)}"
-    table.add_row(Text("Request", "bold"), nodes)
-    if plan.directives:
-        table.add_row("", Text("\n".join(map(plan.scheduler.spell, plan.directives)), picture.FRAME))
-    return table
+    return picture.labelled({"Job": summary, "Request": nodes, "": Text("\n".join(plan.header), picture.FRAME)})
 
 
 def _rank_table(shown: Preview) -> RenderableType:

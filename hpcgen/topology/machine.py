@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pynvml
 
-from hpcgen.errors import Diagnostic
+from hpcgen.errors import note
 from hpcgen.topology import nvml
 from hpcgen.topology.model import Gpu, NumaNode, Topology
 from hpcgen.topology.runtime import run_bash
@@ -22,7 +22,7 @@ def read_machine(root: Path = Path("/")) -> Topology:
         try:
             vendor, gpus = "nvidia", nvml.list_gpus()
         except pynvml.NVMLError as error:
-            notes.append(Diagnostic(f"no GPU driver answers ({error}), so only the CPUs are known", severity="note"))
+            notes.append(note(f"no GPU driver answers ({error}), so only the CPUs are known"))
     allowed = re.search(r"Cpus_allowed_list:\s*(\S+)", _read(root / "proc/self/status"))
     cpus = {cpu for node in nodes for cpu in node.cpus}
     return Topology(

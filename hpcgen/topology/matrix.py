@@ -1,10 +1,9 @@
 """Reads the output of `nvidia-smi topo -m`, as it is redirected or pasted."""
 
 import re
-from dataclasses import dataclass
 from itertools import pairwise
 
-from hpcgen.errors import BadValue, Diagnostic, Origin, refusal
+from hpcgen.errors import BadValue, Origin, note, refusal
 from hpcgen.topology.model import Gpu, Topology, link_quality
 from hpcgen.units import parse_ids
 
@@ -18,12 +17,6 @@ _GPU = re.compile(r"GPU(\d{1,4})")
 _LINK = re.compile(r"X|SYS|SOC|NODE|PHB|PXB|PIX|NV\d{1,3}")
 
 
-@dataclass(frozen=True)
-class _Header:
-    devices: list[str]
-    columns: list[str]
-
-
 def parse_matrix(text: str, source: str) -> Topology:
     lines = [_plain(line) for line in text.splitlines()]
     starts = [number for number, line in enumerate(lines, 1) if _HEADER.match(line)]
@@ -34,11 +27,10 @@ def parse_matrix(text: str, source: str) -> Topology:
             SAVE_AGAIN,
             Origin(source, first),
         )
-    notes = [
-        Diagnostic("only the first matrix is read", origin=Origin(source, at), severity="note") for at in starts[1:2]
-    ]
-    header = _read_header(lines[starts[0] - 1])
-    if odd := [column for column in header.columns if column not in (_CPUS, _NUMA, _OWN_NUMA)]:
+    notes = [note("only the first matrix is read", origin=Origin(source, at)) for at in starts[1:2]]
+    names, *titles = re.split(f"(?={_CPUS}|{_NUMA}|{_OWN_NUMA})", " ".join(lines[starts[0] - 1].split()))
+    devices, columns = names.split(), [title.strip() for title in titles]
+    if odd := [column for column in columns if column not in (_CPUS, _NUMA, _OWN_NUMA)]:
         raise refusal(f"`{odd[0][:40]}` is not a column that nvidia-smi prints", SAVE_AGAIN, Origin(source, starts[0]))
     adapters = dict(re.findall(r"^[ \t]*(NIC\d+): *(\S+)", "\n".join(lines), re.MULTILINE))
 
@@ -46,25 +38,25 @@ def parse_matrix(text: str, source: str) -> Topology:
     last = starts[0]
     for number, line in enumerate(lines[last : starts[1] - 1 if starts[1:] else None], last + 1):
         name = next(iter(line.split()), "")
-        if name not in header.devices and not (_GPU.fullmatch(name) and _LINK.search(line)):
+        if name not in devices and not (_GPU.fullmatch(name) and _LINK.search(line)):
             continue
         last = number
         try:
-            if name in gpus or name not in header.devices:
+            if name in gpus or name not in devices:
                 raise BadValue(f"the header has no column for {'a second' if name in gpus else 'this'} {name}")
-            if gpu := _read_row(line, header, adapters):
+            if gpu := _read_row(line, devices, columns, adapters):
                 gpus[name] = gpu
                 ends_the_file = number == len(lines) and not text.endswith("\n")
                 if ends_the_file and _LINK.fullmatch(line.split()[-1]) and any(row.cpus for row in gpus.values()):
                     raise BadValue(f"the row of {name} is cut short: it has no {_CPUS}")
         except BadValue as error:
             raise refusal(str(error), SAVE_AGAIN, Origin(source, number)) from None
-    if missing := [name for name in header.devices if _GPU.fullmatch(name) and name not in gpus]:
+    if missing := [name for name in devices if _GPU.fullmatch(name) and name not in gpus]:
         raise refusal(f"the matrix ends here, with no row for {missing[0]}", SAVE_AGAIN, Origin(source, last))
 
     if blank := [name for name, gpu in gpus.items() if not gpu.cpus]:
         message = f"no CPUs are listed for {', '.join(blank)}; inside a job, nvidia-smi shows only the job's CPUs"
-        notes.append(Diagnostic(message, SAVE_AGAIN, Origin(source), severity="note"))
+        notes.append(note(message, SAVE_AGAIN, Origin(source)))
     return Topology(source, tuple(sorted(gpus.values(), key=lambda gpu: gpu.index)), notes=tuple(notes))
 
 
@@ -72,16 +64,11 @@ def _plain(line: str) -> str:
     return _QUOTING.sub("", _UNDERLINING.sub("", line)).replace("|", " ").expandtabs()
 
 
-def _read_header(line: str) -> _Header:
-    devices, *columns = re.split(f"(?={_CPUS}|{_NUMA}|{_OWN_NUMA})", " ".join(line.split()))
-    return _Header(devices.split(), [column.strip() for column in columns])
-
-
-def _read_row(line: str, header: _Header, adapters: dict[str, str]) -> Gpu | None:
+def _read_row(line: str, devices: list[str], columns: list[str], adapters: dict[str, str]) -> Gpu | None:
     """The row's GPU, or None for a network adapter."""
     words = list(re.finditer(r"\S+", line))
-    name, width = words[0][0], len(header.devices) + 1
-    links = dict(zip(header.devices, (word[0].replace("SOC", "SYS") for word in words[1:]), strict=False))
+    name, width = words[0][0], len(devices) + 1
+    links = dict(zip(devices, (word[0].replace("SOC", "SYS") for word in words[1:]), strict=False))
     for device, link in links.items():
         if not _LINK.fullmatch(link) or (link == "X") != (device == name):
             raise BadValue(f"`{link[:40]}` cannot be the link between {name} and {device}")
@@ -90,7 +77,7 @@ def _read_row(line: str, header: _Header, adapters: dict[str, str]) -> Gpu | Non
     if not (gpu := _GPU.fullmatch(name)):
         return None
 
-    values = _affinities(words[:width], words[width:], header.columns)
+    values = _affinities(words[:width], words[width:], columns)
     peers = {int(peer[1]): link for device, link in links.items() if (peer := _GPU.fullmatch(device)) and link != "X"}
     nics = {device: link_quality(link) for device, link in links.items() if not _GPU.fullmatch(device)}
     best = max([link_quality("NODE"), *nics.values()])

@@ -53,6 +53,15 @@ def plain_table(*headings: str) -> Table:
     return table
 
 
+def labelled(rows: Mapping[str, str | Text | None]) -> Table:
+    """A table of the values that are not empty, each after its label."""
+    table = plain_table("", "")
+    for label, value in rows.items():
+        if value:
+            table.add_row(label and Text(label, "bold"), value)
+    return table
+
+
 def filled_table(columns: Mapping[str, Sequence[str | Text]]) -> Table:
     """A table of the columns that are not empty."""
     shown = {heading: cells for heading, cells in columns.items() if any(cells)}
@@ -131,11 +140,7 @@ def _frame(topology: Topology, node: NumaNode, body: Sequence[Text], width: int,
 
 
 def assumptions(topology: Topology) -> list[RenderableType]:
-    if not topology.assumptions:
-        return []
-    table = plain_table("", "")
-    table.add_row(Text("Assumed", "bold"), "\n".join(topology.assumptions))
-    return ["", table]
+    return ["", labelled({"Assumed": "\n".join(topology.assumptions)})] if topology.assumptions else []
 
 
 def describe(topology: Topology, width: int) -> RenderableType:
