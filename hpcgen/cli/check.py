@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from hpcgen.checking import Checker
+from hpcgen.checking import check_file
 from hpcgen.cli.options import ProfileOption, SetOption
 from hpcgen.cli.output import emit_json, report
 from hpcgen.errors import did_you_mean
@@ -30,11 +30,10 @@ def check(
         raise typer.BadParameter(
             f"no finding has the code `{code}`. {did_you_mean(code, CODES)}", param_hint="--ignore"
         )
-    checker = Checker(profile, [from_setting(setting) for setting in settings or ()])
+    layers = [from_setting(setting) for setting in settings or ()]
     # A fault of the profile would otherwise be told once for each file.
-    findings = list(
-        dict.fromkeys(found for file in files for found in checker.check(file) if found.code not in ignored)
-    )
+    distinct = dict.fromkeys(found for file in files for found in check_file(file, profile, layers))
+    findings = [found for found in distinct if found.code not in ignored]
     if as_json:
         emit_json([found.as_json() for found in findings])
     else:

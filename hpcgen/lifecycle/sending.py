@@ -10,7 +10,7 @@ from hpcgen.model import Plan, Role
 from hpcgen.resolve.logs import fixed_folder
 from hpcgen.results import OWNER, create, write_whole
 from hpcgen.schedulers.client import client_for
-from hpcgen.schedulers.commands import Answer, ask
+from hpcgen.schedulers.commands import ask
 from hpcgen.schedulers.common import file_stem
 from hpcgen.shell import quoting
 from hpcgen.spec.ids import JobId
@@ -55,7 +55,8 @@ def submit(plan: Plan, script: str | None = None) -> Submitted:
         if (answer.status or 0) > 0 and not client.unsure.search(answer.words):
             draft.unlink()
             raise refusal(f"{answer.program} refused the job:", answer.words)
-        raise _unknown_outcome(answer)
+        outcome = Diagnostic("no job id came back, so the job may or may not exist", LOOK_FIRST)
+        raise HpcgenError(*answer.failure().diagnostics, outcome)
     job = JobId(found["job"], cluster=found.groupdict().get("cluster"))
     kept = folder / f"{stem}-{file_stem(job.job)}.sh"
     try:
@@ -65,11 +66,6 @@ def submit(plan: Plan, script: str | None = None) -> Submitted:
     except OSError:  # the name may be taken; the job exists, so its id must get out
         kept = draft
     return Submitted(job, kept, answer._replace(stdout=answer.stdout.replace(found[0], "")).words)
-
-
-def _unknown_outcome(answer: Answer) -> HpcgenError:
-    outcome = Diagnostic("no job id came back, so the job may or may not exist", LOOK_FIRST)
-    return HpcgenError(*answer.failure().diagnostics, outcome)
 
 
 def rehearse(plan: Plan, script: str) -> str | None:

@@ -9,7 +9,7 @@ from hpcgen.model import Launcher, Plan
 from hpcgen.resolve.checks import check_awaited, check_plan
 from hpcgen.resolve.header import note_left_behind, with_header
 from hpcgen.resolve.logs import with_logs
-from hpcgen.resolve.queues import Choice, choose_queue
+from hpcgen.resolve.queues import Fit, choose_queue
 from hpcgen.resolve.shell_checks import check_shell
 from hpcgen.resolve.shell_text import calls_launch
 from hpcgen.resolve.sweeps import check_header_keeps, resolve_array
@@ -27,9 +27,8 @@ def resolve(
     scheduler = scheduler_named(profile.scheduler)
     layers = [for_scheduler(document, scheduler.name, report) for document in documents]
     note_left_behind(documents[0], scheduler, report)
-    choice = choose_queue(layers, profile, scheduler, report, force)
-    findings = choice.fit.report
-    plan = _draft(choice, profile, report.file, tuple(arguments))
+    fit = choose_queue(layers, profile, report, force)
+    plan, findings = _draft(fit, profile, report.file, tuple(arguments)), fit.report
     if array := resolve_array(plan, findings, force):
         plan = plan._replace(array=array)
     plan = with_header(with_logs(plan, findings), findings)
@@ -48,9 +47,8 @@ def _default_name(file: str) -> str:
     return os.fsencode(os.path.splitext(os.path.basename(file))[0]).decode(errors="replace")
 
 
-def _draft(choice: Choice, profile: Profile, file: str, arguments: tuple[str, ...]) -> Plan:
-    fit, site = choice.fit, profile.site
-    job, shape, scheduler = fit.job, fit.shape, scheduler_named(profile.scheduler)
+def _draft(fit: Fit, profile: Profile, file: str, arguments: tuple[str, ...]) -> Plan:
+    job, shape, site, scheduler = fit.job, fit.shape, profile.site, scheduler_named(profile.scheduler)
     several_ranks = shape.ranks_follow_cpus or shape.ranks_per_node * job.nodes > 1
     return Plan(
         job=job,
@@ -59,7 +57,7 @@ def _draft(choice: Choice, profile: Profile, file: str, arguments: tuple[str, ..
         launcher=fit.launcher,
         request=shape.request,
         name=job.name or _default_name(file),
-        queue=choice.names,
+        queue=fit.names,
         qos=job.qos or (site.queues[fit.queue].qos if fit.queue else None),
         node=site.node_for(fit.rules),
         whole_node=job.exclusive or fit.rules.whole_node or scheduler.gives_whole_nodes(site),

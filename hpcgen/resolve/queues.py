@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from hpcgen.errors import HpcgenError, Report, did_you_mean, in_order
 from hpcgen.launchers import LAUNCHERS
-from hpcgen.model import Launcher, Scheduler
+from hpcgen.model import Launcher
 from hpcgen.resolve.limits import Breach, breaches
 from hpcgen.resolve.shape import Shape, resolve_shape
+from hpcgen.schedulers import scheduler_named
 from hpcgen.spec.documents import Document
 from hpcgen.spec.fields import split_commas
 from hpcgen.spec.job import Job
@@ -28,36 +29,30 @@ class Fit(NamedTuple):
     shape: Shape
     breaches: list[Breach]
     report: Report
-
-
-class Choice(NamedTuple):
-    fit: Fit
-    names: str | None
-    """The scheduler's names for the queue and its alternatives, joined by commas."""
+    names: str | None = None
+    """Once it is chosen: the scheduler's names for the queue and its alternatives, joined by commas."""
 
 
 _Attempt = Callable[[str | None], Fit]
 _PROGRAM = frozenset({"command", "script"})
 
 
-def choose_queue(
-    layers: Sequence[Document], profile: Profile, scheduler: Scheduler, report: Report, force: bool
-) -> Choice:
+def choose_queue(layers: Sequence[Document], profile: Profile, report: Report, force: bool) -> Fit:
     """The queue that the job names; else the site's default if the job fits; else the first that it fits."""
     site = profile.site
-    attempt = functools.partial(_attempt, layers=layers, profile=profile, scheduler=scheduler, outer=report)
+    attempt = functools.partial(_attempt, layers=layers, profile=profile, outer=report)
     if not site.queues:
         fit = attempt(None)
-        choice = Choice(fit, ",".join(split_commas(fit.job.queue or site.default_queue or "")) or None)
+        fit = fit._replace(names=",".join(split_commas(fit.job.queue or site.default_queue or "")) or None)
     else:
         stated = [profile.defaults[None], *layers]
         names, qos = split_commas(_last_text("queue", stated)), _last_text("qos", stated)
         if names[1:]:  # or each attempt would read the whole list again
             attempt = functools.partial(attempt, layers=[*layers, Document({"queue": names[0]}, {})])
-        choice = _named(names, qos, site, attempt, force) if names else _unnamed(qos, site, attempt)
-    for breach in choice.fit.breaches:
-        report_breach(choice.fit.report, breach._replace(key=_as_written(breach.key, choice.fit.report)), force)
-    return choice
+        fit = _named(names, qos, site, attempt, force) if names else _unnamed(qos, site, attempt)
+    for breach in fit.breaches:
+        report_breach(fit.report, breach._replace(key=_as_written(breach.key, fit.report)), force)
+    return fit
 
 
 def report_breach(report: Report, breach: Breach, force: bool) -> None:
@@ -72,7 +67,7 @@ def _last_text(key: str, layers: Sequence[Document]) -> str:
     return value if isinstance(value, str) else ""
 
 
-def _named(names: list[str], qos: str, site: Site, attempt: _Attempt, force: bool) -> Choice:
+def _named(names: list[str], qos: str, site: Site, attempt: _Attempt, force: bool) -> Fit:
     """The job names one queue, or several for the scheduler to choose from."""
     keys = {name: site.queue_named(name, qos) for name in names}
     fits = [attempt(key) for key in dict.fromkeys(keys.values()) if key] or [attempt(None)]
@@ -87,10 +82,10 @@ def _named(names: list[str], qos: str, site: Site, attempt: _Attempt, force: boo
         remedy = f"{did_you_mean(name, site.queues)} The queues are {', '.join(site.queues)}.".strip()
         fit.breaches.append(Breach("queue", f"the profile has no queue named `{name}`", remedy))
     partitions = (site.partition_of(key) if key else name for name, key in keys.items())
-    return Choice(fit, ",".join(dict.fromkeys(partitions)))
+    return fit._replace(names=",".join(dict.fromkeys(partitions)))
 
 
-def _unnamed(qos: str, site: Site, attempt: _Attempt) -> Choice:
+def _unnamed(qos: str, site: Site, attempt: _Attempt) -> Fit:
     with_qos = [key for key, queue in site.queues.items() if qos and queue.qos == qos]
     fits: list[Fit] = []
     for queue in with_qos or site.open_queues():
@@ -100,13 +95,13 @@ def _unnamed(qos: str, site: Site, attempt: _Attempt) -> Choice:
     if not fits:
         fit = attempt(None)
         fit.breaches.append(Breach("queue", "this site needs a queue", f"Name one of {', '.join(site.queues)}."))
-        return Choice(fit, None)
+        return fit
     fit = _best(fits, site, attempt)
     if fit.queue != fits[0].queue:
         reasons = (breach.message for breach in fits[0].breaches if breach not in fit.breaches)
         reason = next(reasons, f"the job does not suit `{fits[0].queue}`")
         fit.report.note("queue", f"chose `{fit.queue}`, since {reason}", kind=f"chose {fit.queue}")
-    return Choice(fit, fit.queue and site.partition_of(fit.queue))
+    return fit._replace(names=fit.queue and site.partition_of(fit.queue))
 
 
 def _best(fits: list[Fit], site: Site, attempt: _Attempt) -> Fit:
@@ -133,9 +128,7 @@ def _best(fits: list[Fit], site: Site, attempt: _Attempt) -> Fit:
     return fits[0]._replace(breaches=[*shared, *reasons])
 
 
-def _attempt(
-    queue: str | None, layers: Sequence[Document], profile: Profile, scheduler: Scheduler, outer: Report
-) -> Fit:
+def _attempt(queue: str | None, layers: Sequence[Document], profile: Profile, outer: Report) -> Fit:
     site = profile.site
     merged = merge([profile.defaults[queue], *layers])
     report = Report(outer.file, merged.origins)
@@ -144,7 +137,7 @@ def _attempt(
         report.error("command", "the job has nothing to run", "Add `command`, or `script` for several steps.")
     if not job:
         raise HpcgenError(*in_order([*outer.diagnostics, *report.diagnostics]))
-    job = scheduler.adapt(job, site, report)
+    job = scheduler_named(profile.scheduler).adapt(job, site, report)
     if profile.defaults[queue].data:
         job = _without_unfit_defaults(job, {key for layer in layers for key in layer.data})
     launcher = LAUNCHERS[site.mpi if job.launcher == "mpi" else job.launcher]

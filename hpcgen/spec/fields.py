@@ -156,26 +156,22 @@ def _cpu_list(value: Any) -> tuple[int, ...]:
 
 
 AS_LINE = Parsed(line, SCALAR)
-AS_SHELL = Parsed(_shell_lines, one_or_list(SCALAR))
 AS_COUNT = Parsed(whole_number(1), {"type": "integer", "minimum": 1})
 AS_AMOUNT = Parsed(whole_number(0), {"type": "integer", "minimum": 0})
-AS_FLAG = Parsed(flag, {"type": "boolean"})
 # An editor that reads YAML 1.1 sees 12:00:00 as a number.
 AS_DURATION = Parsed(lambda value: parse_duration(text(value)), {"type": ["string", "integer"], "examples": ["2h30m"]})
-AS_SIZE = Parsed(lambda value: parse_size(text(value)), {"type": "string", "examples": ["40GB"]})
 AS_MEMORY = Parsed(_memory, {"type": "string", "examples": ["64GB", "16GB/task", "4GB/cpu", "32GB/gpu", "all"]})
-AS_NAMES = Parsed(several(line, split_commas), one_or_list(SCALAR))
-AS_LINES = Parsed(several(line), one_or_list(SCALAR))
-AS_WORDS = Parsed(several(text, _split_like_a_shell), one_or_list(SCALAR))
 AS_CPU_LIST = Parsed(_cpu_list, one_or_list(SCALAR))
 
 Line = Annotated[str | None, AS_LINE]
-Shell = Annotated[str, AS_SHELL]
+Shell = Annotated[str, Parsed(_shell_lines, one_or_list(SCALAR))]
 Count = Annotated[int | None, AS_COUNT]
 Amount = Annotated[int | None, AS_AMOUNT]
-Flag = Annotated[bool, AS_FLAG]
+Flag = Annotated[bool, Parsed(flag, {"type": "boolean"})]
 Seconds = Annotated[int | None, AS_DURATION]
-Megabytes = Annotated[int | None, AS_SIZE]
-Names = Annotated[tuple[str, ...], AS_NAMES]
-Lines = Annotated[tuple[str, ...], AS_LINES]
-Words = Annotated[tuple[str, ...], AS_WORDS]
+Megabytes = Annotated[
+    int | None, Parsed(lambda value: parse_size(text(value)), {"type": "string", "examples": ["40GB"]})
+]
+Names = Annotated[tuple[str, ...], Parsed(several(line, split_commas), one_or_list(SCALAR))]
+Lines = Annotated[tuple[str, ...], Parsed(several(line), one_or_list(SCALAR))]
+Words = Annotated[tuple[str, ...], Parsed(several(text, _split_like_a_shell), one_or_list(SCALAR))]

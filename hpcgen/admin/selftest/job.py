@@ -32,7 +32,8 @@ def plan_test(profile: Profile, settings: Sequence[Document], force: bool) -> Pl
         try:
             # The script depends on the node type and the launcher, which only a plan knows.
             draft = _plan(size | {"script": "launch true"}, profile, settings, force).plan
-            return _plan(size | {"script": _script(draft)}, profile, settings, force)
+            script = str(parts_for(draft).selftest.script(list(dict.fromkeys(compilers(draft)))))
+            return _plan(size | {"script": script}, profile, settings, force)
         except HpcgenError as error:
             refusals.append(error)
     raise refusals[0]
@@ -54,10 +55,6 @@ def _plan(keys: dict[str, Any], profile: Profile, settings: Sequence[Document], 
     report = Report(FILE, job.origins)
     plan = resolve([job, *settings], profile, (), report, force=force)
     return Planned(plan, report.in_order())
-
-
-def _script(plan: Plan) -> str:
-    return str(parts_for(plan).selftest.script(list(dict.fromkeys(compilers(plan)))))
 
 
 def compilers(plan: Plan) -> Iterator[str]:

@@ -27,10 +27,6 @@ _FOR_A_SCHEDULER = (
 _GPU_REQUESTS = ("mode", "dedicated", "per_socket", "nvlink", "model", "memory", "mig")
 
 
-def _names_ranks(job: Job) -> bool:
-    return bool(job.tasks or job.tasks_per_node or job.gpus or job.gpus_per_node)
-
-
 class Local(LocalDescriptor, Scheduler):
     def adapt(self, job: Job, site: Site, report: Report) -> Job:
         ignored = [key for key in _FOR_A_SCHEDULER if key in job.model_fields_set]
@@ -48,8 +44,9 @@ class Local(LocalDescriptor, Scheduler):
         if (job.cpus_per_node or 0) > (cpus := os.cpu_count() or 1):
             message = f"this machine has only {counted(cpus, 'CPU')}"
             report.note("cpus_per_node", message, f"Add `local: {{cpus_per_node: {cpus}}}`.")
+        names_ranks = job.tasks or job.tasks_per_node or job.gpus or job.gpus_per_node
         # The per-node launchers count the CPUs when they start. For the others, ranks follow from this key.
-        if job.cpus_per_node and job.launcher in ("torch", "mpi", *MPI_LAUNCHERS) and not _names_ranks(job):
+        if job.cpus_per_node and job.launcher in ("torch", "mpi", *MPI_LAUNCHERS) and not names_ranks:
             usable = len(os.sched_getaffinity(0)) if sys.platform == "linux" else cpus
             job = job.model_copy(update={"cpus_per_node": min(job.cpus_per_node, max(usable, job.cpus_per_task or 1))})
         return job

@@ -9,32 +9,6 @@ from hpcgen.schedulers.common import file_stem
 from hpcgen.schedulers.slurm import SlurmDescriptor, header, options
 from hpcgen.spec.site import Site
 
-_ROLES: dict[str, Role] = {
-    "--nodes": "nodes",
-    "--ntasks": "tasks",
-    "--ntasks-per-node": "tasks",
-    "--ntasks-per-gpu": "tasks",
-    "--cpus-per-task": "cpus",
-    "--cpus-per-gpu": "cpus",
-    "--gpus": "gpus",
-    "--gpus-per-node": "gpus",
-    "--gpus-per-socket": "gpus",
-    "--gpus-per-task": "gpus",
-    # With this, as with --gpu-bind, a task no longer sees the host's list.
-    "--tres-bind": "gpus",
-    "--array": "array",
-    "--chdir": "workdir",
-    "--output": "output",
-    "--error": "error",
-}
-# sbatch refuses these beside the generated option, so each takes its place.
-_SAME_AS = {
-    "--mem-per-cpu": "--mem",
-    "--mem-per-gpu": "--mem",
-    "--cpus-per-gpu": "--cpus-per-task",
-    "--no-requeue": "--requeue",
-    "--oversubscribe": "--exclusive",
-}
 # srun takes these options from SLURM_* variables too, which a job that was submitted from another inherits.
 _OF_STEPS = """--mem --mem-per-cpu --mem-per-gpu --gpus --gpus-per-node --gpus-per-task --gpus-per-socket --gpu-bind
     --tres-bind --tres-per-task --cpus-per-gpu --ntasks-per-gpu --distribution --hint --cpu-bind"""
@@ -42,8 +16,32 @@ _GPU_GRES = re.compile(r"(?:^|,)(?:gres[:/])?gpu(?:$|[:,=])")
 
 
 class Slurm(SlurmDescriptor, Scheduler):
-    option_roles = _ROLES
-    same_as = _SAME_AS
+    option_roles = {
+        "--nodes": "nodes",
+        "--ntasks": "tasks",
+        "--ntasks-per-node": "tasks",
+        "--ntasks-per-gpu": "tasks",
+        "--cpus-per-task": "cpus",
+        "--cpus-per-gpu": "cpus",
+        "--gpus": "gpus",
+        "--gpus-per-node": "gpus",
+        "--gpus-per-socket": "gpus",
+        "--gpus-per-task": "gpus",
+        # With this, as with --gpu-bind, a task no longer sees the host's list.
+        "--tres-bind": "gpus",
+        "--array": "array",
+        "--chdir": "workdir",
+        "--output": "output",
+        "--error": "error",
+    }
+    # sbatch refuses these beside the generated option, so each takes its place.
+    same_as = {
+        "--mem-per-cpu": "--mem",
+        "--mem-per-gpu": "--mem",
+        "--cpus-per-gpu": "--cpus-per-task",
+        "--no-requeue": "--requeue",
+        "--oversubscribe": "--exclusive",
+    }
 
     directives = staticmethod(header.directives)
     split = staticmethod(options.split)
