@@ -20,6 +20,8 @@ _WHOLE = re.compile(r"\+?([0-9]{1,12})(?:\.0+)?")
 _FLAGS = dict.fromkeys(("true", "yes", "on", "y", "1"), True) | dict.fromkeys(("false", "no", "off", "n", "0"), False)
 
 SCALAR = {"type": ["string", "number", "boolean"]}
+# One value, or a list of them.
+SCALARS, STRINGS = ({"anyOf": [one, {"type": "array", "items": one}]} for one in (SCALAR, {"type": "string"}))
 
 
 class Section(BaseModel):
@@ -113,10 +115,6 @@ def several(
     return parse_all
 
 
-def one_or_list(schema: dict[str, Any]) -> dict[str, Any]:
-    return {"anyOf": [schema, {"type": "array", "items": schema}]}
-
-
 def split_commas(value: str) -> list[str]:
     return value.replace(",", " ").split()
 
@@ -160,11 +158,11 @@ AS_COUNT = Parsed(whole_number(1), {"type": "integer", "minimum": 1})
 AS_AMOUNT = Parsed(whole_number(0), {"type": "integer", "minimum": 0})
 # An editor that reads YAML 1.1 sees 12:00:00 as a number.
 AS_DURATION = Parsed(lambda value: parse_duration(text(value)), {"type": ["string", "integer"], "examples": ["2h30m"]})
-AS_MEMORY = Parsed(_memory, {"type": "string", "examples": ["64GB", "16GB/task", "4GB/cpu", "32GB/gpu", "all"]})
-AS_CPU_LIST = Parsed(_cpu_list, one_or_list(SCALAR))
+_AS_MEMORY = Parsed(_memory, {"type": "string", "examples": ["64GB", "16GB/task", "4GB/cpu", "32GB/gpu", "all"]})
+AS_CPU_LIST = Parsed(_cpu_list, SCALARS)
 
 Line = Annotated[str | None, AS_LINE]
-Shell = Annotated[str, Parsed(_shell_lines, one_or_list(SCALAR))]
+Shell = Annotated[str, Parsed(_shell_lines, SCALARS)]
 Count = Annotated[int | None, AS_COUNT]
 Amount = Annotated[int | None, AS_AMOUNT]
 Flag = Annotated[bool, Parsed(flag, {"type": "boolean"})]
@@ -172,6 +170,7 @@ Seconds = Annotated[int | None, AS_DURATION]
 Megabytes = Annotated[
     int | None, Parsed(lambda value: parse_size(text(value)), {"type": "string", "examples": ["40GB"]})
 ]
-Names = Annotated[tuple[str, ...], Parsed(several(line, split_commas), one_or_list(SCALAR))]
-Lines = Annotated[tuple[str, ...], Parsed(several(line), one_or_list(SCALAR))]
-Words = Annotated[tuple[str, ...], Parsed(several(text, _split_like_a_shell), one_or_list(SCALAR))]
+ScopedMemory = Annotated[Memory | None, _AS_MEMORY]
+Names = Annotated[tuple[str, ...], Parsed(several(line, split_commas), SCALARS)]
+Lines = Annotated[tuple[str, ...], Parsed(several(line), SCALARS)]
+Words = Annotated[tuple[str, ...], Parsed(several(text, _split_like_a_shell), SCALARS)]

@@ -7,27 +7,7 @@ from pydantic import BeforeValidator, Field
 from hpcgen.errors import BadValue
 from hpcgen.spec import fields
 from hpcgen.spec.arrays import Array, Sweep, parse_array, parse_sweep
-from hpcgen.spec.fields import (
-    SCALAR,
-    Amount,
-    Count,
-    Flag,
-    Line,
-    Lines,
-    Megabytes,
-    Memory,
-    Names,
-    Parsed,
-    Seconds,
-    Section,
-    Shell,
-    Words,
-    choice,
-    one_of,
-    one_or_list,
-    several,
-    split_commas,
-)
+from hpcgen.spec.fields import Amount, Count, Flag, Line, Lines, Megabytes, Names, Parsed, Seconds, Shell, Words
 from hpcgen.spec.ids import JobId
 from hpcgen.spec.schedulers import BATCH_SYSTEMS
 from hpcgen.spec.variables import variable_name
@@ -43,12 +23,12 @@ MailEvent = Literal["begin", "end", "fail"]
 Runtime = Literal["apptainer", "singularity", "pyxis", "docker", "podman"]
 Signal = Literal["USR1", "USR2", "TERM", "INT", "HUP"]
 
-_mail_event = one_of(*get_args(MailEvent))
-_signal = one_of(*get_args(Signal))
+_mail_event = fields.one_of(*get_args(MailEvent))
+_signal = fields.one_of(*get_args(Signal))
 
 
 def _mail_events(value: Any) -> tuple[str, ...]:
-    words = [word.lower() for word in several(fields.text, split_commas)(value)]
+    words = [word.lower() for word in fields.several(fields.text, fields.split_commas)(value)]
     named = get_args(MailEvent) if "all" in words else [_mail_event(word.replace("start", "begin")) for word in words]
     return tuple(event for event in get_args(MailEvent) if event in named)
 
@@ -58,7 +38,7 @@ def _per_socket(value: Any) -> int | str:
 
 
 def _command(value: Any) -> str | tuple[str, ...]:
-    command = several(fields.text)(value) if isinstance(value, list) else fields.text(value).rstrip("\n")
+    command = fields.several(fields.text)(value) if isinstance(value, list) else fields.text(value).rstrip("\n")
     if not (command and (command[0] if isinstance(command, tuple) else command).strip()):
         raise BadValue("the command is empty", "Write the program that each rank runs.")
     return command
@@ -71,9 +51,10 @@ def _job_id(value: Any) -> JobId:
 
 
 def _job_ids(value: Any) -> tuple[JobId, ...]:
-    if isinstance(value, str) and not split_commas(value):  # as from `after=$(hpcgen submit ...)` that has failed
+    # As from `after=$(hpcgen submit ...)` that has failed.
+    if isinstance(value, str) and not fields.split_commas(value):
         raise BadValue("there is no job id, so the job would not wait", "Give one, or leave the key out.")
-    return several(_job_id, split_commas)(value)
+    return fields.several(_job_id, fields.split_commas)(value)
 
 
 def _optional_text(value: Any) -> str | None:
@@ -81,13 +62,13 @@ def _optional_text(value: Any) -> str | None:
 
 
 _Id = int | str
-JobIds = Annotated[tuple[JobId, ...], Parsed(_job_ids, one_or_list(SCALAR))]
+JobIds = Annotated[tuple[JobId, ...], Parsed(_job_ids, fields.SCALARS)]
 
 
-class Gpu(Section):
-    mode: Annotated[GpuMode, choice(GpuMode)] = Field("shared", description="The GPUs' compute mode.")
+class Gpu(fields.Section):
+    mode: Annotated[GpuMode, fields.choice(GpuMode)] = Field("shared", description="The GPUs' compute mode.")
     mps: Annotated[
-        Mps, Parsed(one_of(*get_args(Mps), truth=("no", "yes")), {"enum": [True, False, *get_args(Mps)]})
+        Mps, Parsed(fields.one_of(*get_args(Mps), truth=("no", "yes")), {"enum": [True, False, *get_args(Mps)]})
     ] = Field("no", description="Run under the CUDA Multi-Process Service.")
     dedicated: Flag = Field(True, description="Keep other jobs off these GPUs.")
     per_socket: Annotated[
@@ -97,36 +78,36 @@ class Gpu(Section):
     model: Line = Field(None, description="The GPU model, or the site's alias for it.")
     memory: Megabytes = Field(None, description="Memory on each GPU.")
     mig: Line = Field(None, description="MIG slices, as GI or GI/CI.")
-    visible: Annotated[Visible | None, choice(Visible)] = Field(
+    visible: Annotated[Visible | None, fields.choice(Visible)] = Field(
         None, description="own: a rank sees only its GPU. all: it sees the job's GPUs on its node."
     )
     include: Names = Field((), description="Local runs: use exactly these GPUs.")
     exclude: Names = Field((), description="Local runs: use all GPUs but these.")
 
 
-class Mail(Section):
+class Mail(fields.Section):
     to: Line = Field(None, description="The address. Default: the scheduler's choice.")
-    when: Annotated[tuple[MailEvent, ...], Parsed(_mail_events, one_or_list({"type": "string"}))] = Field(
+    when: Annotated[tuple[MailEvent, ...], Parsed(_mail_events, fields.STRINGS)] = Field(
         ("end", "fail"), description="Any of begin, end and fail."
     )
 
 
-class Timeouts(Section):
+class Timeouts(fields.Section):
     process_group: Seconds = Field(None, description="How long a collective may stall.")
     heartbeat: Seconds = Field(None, description="How long NCCL's watchdog may be stuck.")
     rendezvous: Seconds = Field(None, description="How long to wait for every node to join.")
     patch_torch: Flag = Field(False, description="Make stock PyTorch honour process_group.")
 
 
-class Container(Section):
-    runtime: Annotated[Runtime, choice(Runtime)] = Field("apptainer", description="The container runtime.")
+class Container(fields.Section):
+    runtime: Annotated[Runtime, fields.choice(Runtime)] = Field("apptainer", description="The container runtime.")
     image: Line = Field(None, description="The image's path or name.")
     mounts: Lines = Field((), description="Folders to mount, each as PATH, HOST:INSIDE or HOST:INSIDE:ro.")
     args: Words = Field((), description="More options for the runtime.")
     setup: Shell = Field("", description="Shell that runs inside the container before the program.")
 
 
-class After(Section):
+class After(fields.Section):
     ok: JobIds = Field((), description="Start when these jobs have succeeded.")
     failed: JobIds = Field((), description="Start when these jobs have failed.")
     any: JobIds = Field((), description="Start when these jobs have ended.")
@@ -136,7 +117,7 @@ class After(Section):
         return (*self.ok, *self.failed, *self.any)
 
 
-class Checkpoint(Section):
+class Checkpoint(fields.Section):
     signal: Annotated[
         Signal, Parsed(lambda value: _signal(fields.text(value).upper().removeprefix("SIG")), {"type": "string"})
     ] = Field("USR1", description="The signal on which the program saves and exits: USR1, USR2, TERM, INT or HUP.")
@@ -144,7 +125,7 @@ class Checkpoint(Section):
     requeue: Annotated[int, fields.AS_AMOUNT] = Field(0, description="How many times the job may requeue itself.")
 
 
-class JobKeys(Section):
+class JobKeys(fields.Section):
     """The keys that may stand at the top of a job file, in a scheduler's section and in a profile's defaults."""
 
     name: Line = Field(None, description="The job's name. Default: the file's stem.")
@@ -162,7 +143,7 @@ class JobKeys(Section):
     tasks: Count = Field(None, description="Ranks in all; they must divide evenly over the nodes.")
     cpus_per_task: Count = Field(None, description="CPUs for each rank, as the scheduler counts them.")
     cpus_per_node: Count = Field(None, description="CPUs on each node.")
-    memory: Annotated[Memory | None, fields.AS_MEMORY] = Field(None, description="Memory per node, task, CPU or GPU.")
+    memory: fields.ScopedMemory = Field(None, description="Memory per node, task, CPU or GPU.")
     exclusive: Flag = Field(False, description="Take whole nodes.")
     gpu: Gpu = Field(Gpu.model_construct(), description="How the GPUs are chosen and shown to the ranks.")
 
@@ -179,7 +160,7 @@ class JobKeys(Section):
     )
     workdir: Line = Field(None, description="The folder to run in. Default: where the job was submitted.")
     setup: Shell = Field("", description="Shell that runs once, before the job.")
-    command: Annotated[str | tuple[str, ...] | None, Parsed(_command, one_or_list(SCALAR))] = Field(
+    command: Annotated[str | tuple[str, ...] | None, Parsed(_command, fields.SCALARS)] = Field(
         None, description="What each rank runs: shell, or a list of arguments."
     )
     script: Shell = Field("", description="Shell that runs once, in which `launch PROGRAM` starts the ranks.")
@@ -187,10 +168,10 @@ class JobKeys(Section):
     shell: Line = Field(None, description="The shell, like `/bin/bash -l`.")
     strict: Flag = Field(True, description="Stop at the first command that fails.")
 
-    launcher: Annotated[str, choice(_LAUNCHERS)] = Field("none", description="What starts the ranks.")
+    launcher: Annotated[str, fields.choice(_LAUNCHERS)] = Field("none", description="What starts the ranks.")
     launcher_args: Words = Field((), description="More options for the launcher.")
     bind: Annotated[
-        Bind | None, Parsed(one_of(*get_args(Bind), truth=("none", "gpu")), {"enum": [*get_args(Bind)]})
+        Bind | None, Parsed(fields.one_of(*get_args(Bind), truth=("none", "gpu")), {"enum": [*get_args(Bind)]})
     ] = Field(None, description="Who binds ranks to cores. Default for several ranks: gpu.")
     master_port: Annotated[int | None, Parsed(fields.whole_number(1024, 65535), {"type": "integer"})] = Field(
         None, description="PyTorch's rendezvous port. Default: a free one."
@@ -202,7 +183,7 @@ class JobKeys(Section):
     error: Line = Field(None, description="A separate log for standard error.")
     mail: Mail | None = Field(None, description="Mail about the job.")
 
-    array: Annotated[Array | None, Parsed(parse_array, one_or_list(SCALAR))] = Field(
+    array: Annotated[Array | None, Parsed(parse_array, fields.SCALARS)] = Field(
         None, description="Array indices, like 0-99, 1,4,7, 0-20:5 or 0-99%4."
     )
     sweep: Annotated[Sweep | None, Parsed(parse_sweep, {"type": ["object", "array"]})] = Field(

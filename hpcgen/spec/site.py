@@ -8,24 +8,7 @@ from pydantic import Field, create_model
 from hpcgen.errors import BadValue, did_you_mean
 from hpcgen.spec import fields
 from hpcgen.spec.descriptor import HeaderRules
-from hpcgen.spec.fields import (
-    Amount,
-    Count,
-    Flag,
-    Line,
-    Megabytes,
-    Names,
-    Parsed,
-    Seconds,
-    Section,
-    Shell,
-    Words,
-    choice,
-    one_of,
-    one_or_list,
-    several,
-    split_commas,
-)
+from hpcgen.spec.fields import Amount, Count, Flag, Line, Megabytes, Names, Parsed, Seconds, Section, Shell, Words
 from hpcgen.spec.job import MPI_LAUNCHERS, GpuMode, JobKeys
 from hpcgen.spec.schedulers import BATCH_SYSTEMS, DESCRIPTORS
 
@@ -75,12 +58,12 @@ class NodeType(Section):
     reserved_cpus: Annotated[tuple[int, ...], fields.AS_CPU_LIST] = Field((), description="CPUs that jobs never get.")
     memory: Megabytes = Field(None, description="The memory that a job may ask for.")
     gpus: Amount = Field(None, description="GPUs.")
-    gpu_vendor: Annotated[Vendor, choice(Vendor)] = Field("nvidia", description="The GPUs' maker.")
+    gpu_vendor: Annotated[Vendor, fields.choice(Vendor)] = Field("nvidia", description="The GPUs' maker.")
     gpu_model: Line = Field(None, description="The name that jobs give in gpu.model.")
     gpu_memory: Megabytes = Field(None, description="The memory of each GPU, which gpu.memory may not exceed.")
-    gpu_cpus: Annotated[tuple[tuple[int, ...], ...], Parsed(several(fields.AS_CPU_LIST.parse), {"type": "array"})] = (
-        Field((), description="The CPUs next to each GPU, for nodes that cannot say.")
-    )
+    gpu_cpus: Annotated[
+        tuple[tuple[int, ...], ...], Parsed(fields.several(fields.AS_CPU_LIST.parse), {"type": "array"})
+    ] = Field((), description="The CPUs next to each GPU, for nodes that cannot say.")
 
     @property
     def usable_cpus(self) -> int | None:
@@ -92,11 +75,11 @@ class Rules(Section):
 
     node: Names = Field((), description="The node type, or a list of them.")
     whole_node: Flag = Field(False, description="Jobs always get whole nodes.")
-    require: Annotated[tuple[str, ...], Parsed(several(_job_key, split_commas), one_or_list({"type": "string"}))] = (
-        Field((), description="Job keys that must be given. A queue adds to the site's.")
+    require: Annotated[tuple[str, ...], Parsed(fields.several(_job_key, fields.split_commas), fields.STRINGS)] = Field(
+        (), description="Job keys that must be given. A queue adds to the site's."
     )
     gpu_modes: Annotated[
-        tuple[GpuMode, ...], Parsed(several(one_of(*get_args(GpuMode)), split_commas), one_or_list({"type": "string"}))
+        tuple[GpuMode, ...], Parsed(fields.several(fields.choice(GpuMode).parse, fields.split_commas), fields.STRINGS)
     ] = Field((), description="The GPU modes that are allowed. Default: all.")
     dedicated_gpus: Flag = Field(False, description="Refuse gpu.dedicated: false.")
     cpus_per_gpu: Count = Field(None, description="CPUs that a job gets with each GPU, unless it says.")
@@ -132,7 +115,7 @@ class Queue(Rules):
 
 
 class Submit(Section):
-    form: Annotated[SubmitForm, choice(SubmitForm)] = Field(
+    form: Annotated[SubmitForm, fields.choice(SubmitForm)] = Field(
         "stdin", description="Whether the script goes to standard input or is named as a file."
     )
     command: Words = Field(
@@ -144,13 +127,15 @@ class Site(_Sections, Rules):
     """A profile, merged with its parents."""
 
     extends: Line = Field(None, description="The parent profile: a name, or a path relative to this file.")
-    scheduler: Annotated[str | None, choice(DESCRIPTORS)] = Field(None, description="The scheduler. Usually inherited.")
+    scheduler: Annotated[str | None, fields.choice(DESCRIPTORS)] = Field(
+        None, description="The scheduler. Usually inherited."
+    )
     description: Line = Field(None, description="The site's name.")
     source: Line = Field(None, description="Where the facts in this file come from.")
     status: Line = Field(None, description="How far the profile has been tested.")
 
-    mpi: Annotated[str, choice(MPI_LAUNCHERS)] = Field("openmpi", description="What `launcher: mpi` means here.")
-    programs: dict[Annotated[str, choice(_PROGRAMS)], Annotated[str, fields.AS_LINE]] = Field(
+    mpi: Annotated[str, fields.choice(MPI_LAUNCHERS)] = Field("openmpi", description="What `launcher: mpi` means here.")
+    programs: dict[Annotated[str, fields.choice(_PROGRAMS)], Annotated[str, fields.AS_LINE]] = Field(
         default_factory=dict, description="Other names for launchers and container runtimes."
     )
     setup: Shell = Field("", description="Shell that runs first in every job.")
