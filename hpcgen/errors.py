@@ -142,3 +142,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(text: str, instead: str = "?") -> str:
+    return "".join(character if character.isprintable() else instead for character in text)

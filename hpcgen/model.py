@@ -193,7 +193,7 @@ class Scheduler(Descriptor):
         return False
 
     def gives_whole_nodes(self, site: Site) -> bool:
-        return not self.allocates
+        return not self.allocates or not self.starts_on_node(site)
 
     def starts_on_node(self, site: Site) -> bool:
         """Whether the script itself runs on one of the job's nodes."""

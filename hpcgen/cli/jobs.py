@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from hpcgen.cli.options import ForceOption, ProfileOption, SetOption
-from hpcgen.cli.output import emit, emit_json, printable, report
-from hpcgen.errors import BadValue, HpcgenError, Origin, Report, counted, note, refusal
+from hpcgen.cli.output import emit, emit_json, report
+from hpcgen.errors import BadValue, HpcgenError, Origin, Report, counted, note, printable, refusal
 from hpcgen.lifecycle import watching
 from hpcgen.lifecycle.chains import Batch
 from hpcgen.lifecycle.logs import Piece, follow, pieces

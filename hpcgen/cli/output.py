@@ -11,10 +11,6 @@ def report(diagnostics: Iterable[Diagnostic]) -> None:
         print(diagnostic, file=sys.stderr)
 
 
-def printable(text: str) -> str:
-    return "".join(character if character.isprintable() else "?" for character in text)
-
-
 def emit(text: str) -> None:
     """Write a result as UTF-8, so that the same input gives the same bytes in every locale."""
     if not sys.stdout:

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from hpcgen.admin.showing import show
-from hpcgen.cli.output import emit, printable, report
-from hpcgen.errors import HpcgenError, Report, refusal
+from hpcgen.cli.output import emit, report
+from hpcgen.errors import HpcgenError, Report, printable, refusal
 from hpcgen.schedulers import optional_part
 from hpcgen.spec.documents import Document
 from hpcgen.spec.profiles import available_profiles, choose_profile, is_built_in, load_profile

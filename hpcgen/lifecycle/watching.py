@@ -89,12 +89,10 @@ class Poller:
 
 def watch(poller: Poller, job: JobId, record: Record) -> Iterator[Record]:
     """The record of one job or element after each pause, up to the one in which it has ended."""
-    for pause in pauses():
-        time.sleep(pause)
-        record = poller.renew(job, record)
-        yield record
-        if record.ended:
-            return
+    pause = pauses()
+    while not record.ended:
+        time.sleep(next(pause))
+        yield (record := poller.renew(job, record))
 
 
 def wait(poller: Poller, jobs: Sequence[JobId]) -> dict[JobId, list[Record]]:

@@ -54,9 +54,7 @@ def _node(shown: Preview, width: int) -> RenderableType:
         for gpu in map(shown.gpus.get, rank.gpus)
         if gpu
     }
-    legend = (
-        ["a core shows its rank's last digit" if len(shown.ranks) > 10 else "a core shows its rank"] if cpus else []
-    )
+    legend = ["a core shows its rank" + "'s last digit" * (len(shown.ranks) > 10)] if cpus else []
     if cpus and shown.node.node_of.keys() - shown.node.off_limits - cpus.keys():
         legend.append("· unused")
     if shown.node.off_limits:

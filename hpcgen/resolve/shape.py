@@ -64,9 +64,8 @@ def _per_node(job: Job, what: str, report: Report) -> int | None:
             what, f"{counted(job.nodes, 'node')} with {each} each make {each * job.nodes}, not {total}", remedy
         )
     elif total % job.nodes:
-        nearest = [
-            count for count in (total // job.nodes * job.nodes, divide_up(total, job.nodes) * job.nodes) if count
-        ]
+        below = total - total % job.nodes
+        nearest = filter(None, (below, below + job.nodes))
         remedy = f"Write {' or '.join(map(str, nearest))}, or use `{what}_per_node`."
         report.error(what, f"{total} do not divide evenly over {job.nodes} nodes", remedy)
     return divide_up(total, job.nodes) if each is None else each

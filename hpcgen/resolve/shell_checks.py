@@ -35,11 +35,10 @@ def check_shell(plan: Plan, report: Report, force: bool) -> None:
     check_habits(plan, keys, guesses)
     # These read shell by patterns, which can be wrong, so there must be a way past them.
     for found in guesses.diagnostics:
-        if found.severity == "error":
-            overruled = found._replace(severity="note", message=f"{found.message} (forced)")
-            found = (
-                overruled if force else found._replace(remedy=f"{found.remedy}\nIf it is as you mean it, use --force.")
-            )
+        if found.severity == "error" and force:
+            found = found._replace(severity="note", message=f"{found.message} (forced)")
+        elif found.severity == "error":
+            found = found._replace(remedy=f"{found.remedy}\nIf it is as you mean it, use --force.")
         report.extend([found])
 
 

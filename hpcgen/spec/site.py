@@ -1,7 +1,7 @@
 """The site profile."""
 
 import functools
-from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, create_model
 
@@ -11,6 +11,7 @@ from hpcgen.spec.descriptor import HeaderRules
 from hpcgen.spec.fields import Amount, Count, Flag, Line, Megabytes, Names, Parsed, Seconds, Section, Shell, Words
 from hpcgen.spec.job import MPI_LAUNCHERS, GpuMode, JobKeys
 from hpcgen.spec.schedulers import BATCH_SYSTEMS, DESCRIPTORS
+from hpcgen.spec.validation import keys_at
 
 Vendor = Literal["nvidia", "amd"]
 SubmitForm = Literal["stdin", "file"]
@@ -42,14 +43,11 @@ else:
 
 
 def _job_key(value: Any) -> str:
-    key = fields.line(value)
-    model: Any = JobKeys
-    for part in key.split("."):
-        known = getattr(model, "model_fields", {})
-        if part not in known:
-            raise BadValue(f"`{key}` is not a job key", did_you_mean(part, known))
-        model = (get_args(known[part].annotation) or [known[part].annotation])[0]
-    return key
+    parts = fields.line(value).split(".")
+    for depth, part in enumerate(parts):
+        if part not in (known := keys_at(JobKeys, parts[:depth])):
+            raise BadValue(f"`{value}` is not a job key", did_you_mean(part, known))
+    return str(value)
 
 
 class NodeType(Section):

@@ -63,15 +63,15 @@ def validate(model: type[Model], data: dict[str, Any], report: Report, path: str
             if isinstance(cause, BadValue):
                 report.error(key, str(cause), cause.remedy)
             elif error["type"] == "extra_forbidden":
-                typed, known = str(location[-1]), _keys_at(model, location[:-1])
+                typed, known = str(location[-1]), keys_at(model, location[:-1])
                 meant = _our_name(typed) or nearest(typed, known)
                 report.error(key, "unknown key", _hint(typed, known), meant=meant if meant in known else "")
             else:
-                report.error(key, "this should be a mapping", _mapping_hint(key, _keys_at(model, location)))
+                report.error(key, "this should be a mapping", _mapping_hint(key, keys_at(model, location)))
         return None
 
 
-def _keys_at(model: Any, location: Sequence[int | str]) -> list[str]:
+def keys_at(model: Any, location: Sequence[int | str]) -> list[str]:
     for part in location:
         model = get_args(model)[1] if get_origin(model) is dict else model.model_fields[part].annotation
         if get_origin(model) is not dict and get_args(model):  # optional

@@ -10,10 +10,6 @@ from hpcgen.shell import quoting
 _TAG = "tag:yaml.org,2002:"
 
 
-class _Dumper(yaml.BaseDumper):
-    """It knows no types, as the reader knows none, so `4` and `12:00:00` need no quotes."""
-
-
 def _node(value: Any, block: bool = False) -> yaml.Node:
     if isinstance(value, dict):
         return yaml.MappingNode(
@@ -37,7 +33,8 @@ def entry(key: str | None, value: Any, depth: int = 0, comment: str = "") -> lis
         root: yaml.Node = yaml.SequenceNode(f"{_TAG}seq", [_node(value, block=True)], flow_style=False)
     else:
         root = yaml.MappingNode(f"{_TAG}map", [(_node(key), _node(value, block=True))], flow_style=False)
-    text = yaml.serialize(root, Dumper=_Dumper, width=1 << 20, allow_unicode=True)
+    # This dumper knows no types, as the reader knows none, so `4` and `12:00:00` need no quotes.
+    text = yaml.serialize(root, Dumper=yaml.BaseDumper, width=1 << 20, allow_unicode=True)
     lines = text.splitlines()
     if comment:
         lines[0] += f"  # {quoting.comment(comment)}"

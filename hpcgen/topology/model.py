@@ -20,15 +20,17 @@ def link_quality(link: str | None) -> int:
 
 @dataclass(frozen=True)
 class Gpu:
+    """Its fields are also the keys of `hpcgen topology --json`."""
+
     index: int
     numa: int | None = None
     cpus: tuple[int, ...] = ()
     name: str | None = None
     uuid: str | None = None
     bus_id: str | None = None
+    busy: bool | None = None
     links: Mapping[int, str] = field(default_factory=dict)
     nics: tuple[str, ...] = ()
-    busy: bool | None = None
 
 
 @dataclass(frozen=True)

@@ -180,9 +180,7 @@ def _gpu_table(gpus: Sequence[Gpu]) -> Table:
 def _links(gpus: Sequence[Gpu]) -> list[RenderableType]:
     kinds = {link for gpu in gpus for link in gpu.links.values()}
     if len(kinds) < 2:
-        return [
-            line for kind in kinds for line in ("", Text.assemble(("Links", "bold"), f"  {kind} between any two GPUs"))
-        ]
+        return ["", Text.assemble(("Links", "bold"), f"  {kinds.pop()} between any two GPUs")] if kinds else []
     table = plain_table("Links", *(str(gpu.index) for gpu in gpus))
     for gpu in gpus:
         links = (gpu.links.get(other.index, "·") for other in gpus)

@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import asdict
 from typing import Any
 
 from hpcgen.errors import Origin, refusal
@@ -36,27 +37,14 @@ def as_json(topology: Topology) -> dict[str, object]:
     return {
         "source": topology.source,
         "vendor": topology.vendor if topology.gpus else None,
-        "gpus": [
-            {
-                "index": gpu.index,
-                "numa": gpu.numa,
-                "cpus": format_ids(gpu.cpus) or None,
-                "name": gpu.name,
-                "uuid": gpu.uuid,
-                "bus_id": gpu.bus_id,
-                "busy": gpu.busy,
-                "links": {str(peer): link for peer, link in gpu.links.items()},
-                "nics": list(gpu.nics),
-            }
-            for gpu in topology.gpus
-        ],
+        "gpus": [asdict(gpu) | {"cpus": format_ids(gpu.cpus) or None} for gpu in topology.gpus],
         "numa_nodes": [
             {
                 "index": node.index,
                 "cpus": format_ids(node.cpus),
                 "cores": [format_ids(core) for core in node.cores],
                 "memory_mb": node.memory_mb,
-                "distances": {str(other): distance for other, distance in node.distances.items()},
+                "distances": node.distances,
             }
             for node in topology.nodes
         ]

@@ -24,17 +24,6 @@ _ILLEGAL_TOGETHER = (
 )
 
 
-def read_layout(reading: Reading, use: Use, settings: LsfSettings) -> None:
-    layout = _Layout(reading, use, settings)
-    if reading.header.get("-nnodes"):
-        layout.add_whole_nodes()
-    else:
-        layout.add_slots()
-    layout.add_gpus()
-    layout.add_memory()
-    layout.add_other_sections()
-
-
 def _terms(text: str) -> list[tuple[str, str]]:
     """The sections of a -R string, with one for each resource of an rusage."""
     terms: list[tuple[str, str]] = []
@@ -65,7 +54,7 @@ def _used_by_jsrun(launches: Iterable[ResourceSets], nodes: int) -> dict[str, in
     return {"tasks_per_node": tasks, "cpus_per_task": divide_up(cpus, tasks), "gpus_per_node": gpu_count or None}
 
 
-class _Layout:
+class Layout:
     def __init__(self, reading: Reading, use: Use, settings: LsfSettings) -> None:
         self.reading, self.use, self.settings, self.header = reading, use, settings, reading.header
         self.findings = reading.header.findings
@@ -81,6 +70,15 @@ class _Layout:
         self.slots_per_host: int | None = None
         self.slots_as_placed = 1
         """On each host. Where LSF has a choice, this is for the fewest hosts that it could take."""
+
+    def read(self) -> None:
+        if self.header.get("-nnodes"):
+            self.add_whole_nodes()
+        else:
+            self.add_slots()
+        self.add_gpus()
+        self.add_memory()
+        self.add_other_sections()
 
     def take(self, pattern: str) -> tuple[Stated | None, str]:
         """Removes the sections that match, and returns the last of them with the pattern's group."""
@@ -115,7 +113,8 @@ class _Layout:
 
     def add_slots(self) -> None:
         reading, number = self.reading, self.header.get("-n")
-        slots = self.header.parse(number, values.slots) if number else 1
+        fewest, is_exact = (self.header.parse(number, values.slots) or (0, False)) if number else (1, True)
+        slots = fewest if is_exact else None
         span, content = self.take(r"span\[(.*)\]")
         affinity, binding = self.take(r"affinity\[(.*)\]")
         kind, size = (span and self.header.parse(span, lambda _: _span(content))) or ("", None)
@@ -139,8 +138,8 @@ class _Layout:
         cores = int(found[1] or 1) * int(found[2] or 1) if found else 1
         if not slots or not per_host:
             known = number and not self.compound and self.header.unreadable.isdisjoint(generated)
-            fewest = values.fewest_slots(number.text) if number and known else 0
-            reading.add_placement(stated, self.place(fewest, size if kind == "ptile" else None, cores), generated)
+            placed = self.place(fewest, size if kind == "ptile" else None, cores) if known else {}
+            reading.add_placement(stated, placed, generated)
             return
         self.slots_per_host = self.slots_as_placed = per_host
         reading.nodes, reading.cpus = slots // per_host, slots * cores
@@ -152,8 +151,6 @@ class _Layout:
         reading.add(stated, keys, form="both" if affinity else "keys", generated=generated, fallback="both", note=note)
 
     def place(self, slots: int, at_most: int | None, cores: int) -> dict[str, int]:
-        if not slots:
-            return {}
         hosts = divide_up(slots, at_most or slots)
         self.slots_as_placed = divide_up(slots, hosts)
         ranks = self.ranks_per_host(self.slots_as_placed, hosts)

@@ -4,7 +4,7 @@ import re
 
 from hpcgen.model import Directive
 from hpcgen.schedulers.lsf import LsfSettings, gpus, values
-from hpcgen.schedulers.lsf.layout import read_layout
+from hpcgen.schedulers.lsf.layout import Layout
 from hpcgen.schedulers.reading import EarlySignal, Header, Reading, Use, signal_name
 from hpcgen.spec.profiles import Profile
 from hpcgen.spec.site import Site
@@ -25,7 +25,7 @@ def interpret(header: Header, use: Use, site: Site | None) -> Reading:
     if stated := header.get("-x"):
         reading.whole_nodes = True
         reading.add([stated], {"exclusive": True})
-    read_layout(reading, use, site.lsf if site else LsfSettings.model_construct())
+    Layout(reading, use, site.lsf if site else LsfSettings.model_construct()).read()
     _log(reading, "output", "-o", "-oo")
     _log(reading, "error", "-e", "-eo")
     _mail(reading)

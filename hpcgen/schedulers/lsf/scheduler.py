@@ -59,9 +59,6 @@ class Lsf(LsfDescriptor, Scheduler):
     def binds(self, launcher: str) -> bool:
         return True
 
-    def gives_whole_nodes(self, site: Site) -> bool:
-        return not self.starts_on_node(site)
-
     def starts_on_node(self, site: Site) -> bool:
         return bool(site.settings.allocation == "slots")
 

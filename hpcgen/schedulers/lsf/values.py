@@ -34,16 +34,12 @@ def run_limit(text: str) -> int:
     return (int(found[1] or 0) * 60 + int(found[2])) * 60
 
 
-def slots(text: str) -> int | None:
-    """None if the text leaves LSF a choice."""
+def slots(text: str) -> tuple[int, bool]:
+    """The fewest, and whether that leaves LSF no choice."""
     found = re.fullmatch(r"0*([1-9][0-9]{0,8})(?:, ?0*([1-9][0-9]{0,8}))?", text.strip())
     if not found or int(found[1]) > int(found[2] or found[1]):
         raise BadValue("it is not a number of slots", "Write a number, or `MIN,MAX`.")
-    return int(found[1]) if found[2] in (None, found[1]) else None
-
-
-def fewest_slots(text: str) -> int:
-    return slots(text.partition(",")[0]) or 1
+    return int(found[1]), found[2] in (None, found[1])
 
 
 class Amount(NamedTuple):

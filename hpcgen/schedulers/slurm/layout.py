@@ -16,15 +16,7 @@ _TASK_VARIABLES = frozenset({"SLURM_NTASKS", "SLURM_NPROCS", "SLURM_NTASKS_PER_N
 _TASK_VARIABLES |= {"SLURM_CPUS_PER_TASK", "SLURM_GPUS_PER_TASK"}
 
 
-def read_layout(reading: Reading, use: Use) -> None:
-    layout = _Layout(reading, use)
-    layout.count_nodes_and_tasks()
-    layout.place()
-    layout.add_gpus()
-    layout.add_tasks_and_cpus()
-
-
-class _Layout:
+class Layout:
     def __init__(self, reading: Reading, use: Use) -> None:
         self.reading, self.use, self.header = reading, use, reading.header
         header = reading.header
@@ -45,6 +37,12 @@ class _Layout:
         """Nodes, and tasks on each. Where Slurm has a choice, these are the fewest nodes that it could take."""
         self.notes: list[str] = []
 
+    def read(self) -> None:
+        self.count_nodes_and_tasks()
+        self.place()
+        self.add_gpus()
+        self.add_tasks_and_cpus()
+
     def keeps_variable(self, option: str) -> bool:
         """Whether the body reads a variable that Slurm sets only along with this option."""
         return f"SLURM_{options.variable(option)}" in self.use.variables
@@ -59,14 +57,11 @@ class _Layout:
             return
         if not header.get("--nodes"):
             self.nodes = self.implied_nodes()
-        nodes = self.nodes
-        self.reading.nodes = nodes
-        if not nodes:
-            self.reading.tasks = tasks
-        elif tasks:
-            self.reading.tasks = tasks
+        nodes = self.reading.nodes = self.nodes
+        self.reading.tasks = tasks
+        if nodes and tasks:
             self.per_node = tasks // nodes if self.tasks_fit(tasks, nodes) else None
-        elif self.at_most or not header.get(*_LEAVE_TASKS_OPEN) or not self.use.launches:
+        elif nodes and (self.at_most or not header.get(*_LEAVE_TASKS_OPEN) or not self.use.launches):
             self.per_node = None if header.get("--ntasks-per-gpu") else self.at_most or 1
             self.reading.tasks = self.per_node and self.per_node * nodes
 

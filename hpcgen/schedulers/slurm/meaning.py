@@ -7,7 +7,7 @@ from hpcgen.errors import BadValue
 from hpcgen.model import Directive
 from hpcgen.schedulers.reading import EarlySignal, Header, Reading, Use
 from hpcgen.schedulers.slurm import values
-from hpcgen.schedulers.slurm.layout import read_layout
+from hpcgen.schedulers.slurm.layout import Layout
 from hpcgen.spec.arrays import Array, parse_array
 from hpcgen.spec.fields import Memory
 from hpcgen.spec.profiles import Profile
@@ -37,7 +37,7 @@ def interpret(header: Header, use: Use, site: Site | None) -> Reading:
     if (exclusive := header.get("--exclusive")) and exclusive.value is None:
         reading.whole_nodes = True
         reading.add([exclusive], {"exclusive": True})
-    read_layout(reading, use)
+    Layout(reading, use).read()
     _memory(reading)
     _array(reading, use)
     _logs(reading)

@@ -101,9 +101,8 @@ def _make_variables_portable(draft: Draft, reading: Reading) -> dict[int, str]:
 def _keep_defaults_out(draft: Draft) -> None:
     """Unsets what every rendered script exports, where that would change how the program runs."""
     body = draft.script.body
-    first_read = min(
-        (found.start for found in body.references if found.name == "OMP_NUM_THREADS"), default=len(body.code)
-    )
+    reads = (found.start for found in body.references if found.name == "OMP_NUM_THREADS")
+    first_read = min(reads, default=len(body.code))
     if not any(
         name == "OMP_NUM_THREADS" and value.end <= first_read
         for command in body.calls("export", "setenv")

@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from hpcgen.errors import printable
 from hpcgen.spec.schedulers import DESCRIPTORS
 
 UNSET = object()
@@ -61,13 +62,9 @@ def job_file(keys: Mapping[str, Any], comments: Iterable[str]) -> str:
             for parent in parents:
                 section = section.setdefault(parent, {})
             section[last] = None if value is UNSET else _Lines(value) if last == "directives" else value
-    head = "".join(f"# {text}\n" for line in comments if (text := _printable(line).lstrip("#").strip()))
+    head = "".join(f"# {text}\n" for line in comments if (text := printable(line, " ").lstrip("#").strip()))
     paragraphs = ({key: job[key] for key in names if key in job} for names in _PARAGRAPHS)
     return "\n".join(filter(None, [head, *(_dump(paragraph) for paragraph in paragraphs if paragraph)]))
-
-
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def _dump(paragraph: dict[str, Any]) -> str:

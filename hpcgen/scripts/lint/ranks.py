@@ -41,9 +41,8 @@ def check_ranks(script: Script, reading: Reading) -> None:
     _check_early_ranks(script, reading)
     _check_workers(script, reading)
     for launch in (launch for launch in script.launches if script.body.runs(launch.word.start)):
-        _check_nodes(script, reading, launch)
-        _check_count(script, reading, launch)
-        _check_sharing(script, reading, launch)
+        for check in (_check_nodes, _check_count, _check_sharing):
+            check(script, reading, launch, script.body.line_at(launch.word.start))
     if (reading.nodes or 1) > 1 and not script.use.launches and not _REACHES_NODES.search(script.body.code):
         message = f"the script runs on the first of its {reading.nodes} nodes, and starts nothing on the others"
         remedy = "Ask for one node, or start the program with a launcher."
@@ -135,16 +134,15 @@ def _ranks_per_node(script: Script, reading: Reading, launch: Launch) -> int | N
     return divide_up(total, reading.nodes) if total and reading.nodes else None
 
 
-def _check_nodes(script: Script, reading: Reading, launch: Launch) -> None:
+def _check_nodes(script: Script, reading: Reading, launch: Launch, line: int) -> None:
     if launch.launcher != "srun" or not reading.nodes or not script.header.get(*script.options.nodes):
         return
     if (wanted := script.constants.number(launch.option("-N", "--nodes")) or 0) > reading.nodes:
         message = f"srun asks for {wanted} nodes, but the job has {reading.nodes}, so it starts nothing"
-        line = script.body.line_at(launch.word.start)
         script.findings.error("task-count", line, message, "Make the two agree, or leave the count out.")
 
 
-def _check_count(script: Script, reading: Reading, launch: Launch) -> None:
+def _check_count(script: Script, reading: Reading, launch: Launch, line: int) -> None:
     total = script.constants.number(launch.total)
     if not total or not reading.tasks or total <= reading.tasks or launch.launcher in ("jsrun", "lrun", "horovodrun"):
         return
@@ -155,18 +153,16 @@ def _check_count(script: Script, reading: Reading, launch: Launch) -> None:
         return
     message = f"{launch.launcher} starts {total} ranks, but the header asks for {counted(reading.tasks, 'task')}, "
     message += "which Open MPI refuses" if has_cpus else "so it fails or the ranks share CPUs"
-    line = script.body.line_at(launch.word.start)
     # Some sites give whole nodes to a header that counts only nodes.
     mild = has_cpus or not script.header.get(*script.options.tasks, *script.options.cpus)
     script.findings.error("task-count", line, message, "Make the two agree, or leave the count out.", mild=mild)
 
 
-def _check_sharing(script: Script, reading: Reading, launch: Launch) -> None:
+def _check_sharing(script: Script, reading: Reading, launch: Launch, line: int) -> None:
     ranks, gpus = _ranks_per_node(script, reading, launch), reading.gpus_per_node
     is_chore = launch.program and launch.program[0].text in ("hostname", "mkdir", "cp")
     if not ranks or not gpus or ranks == 1 or is_chore:
         return
-    line = script.body.line_at(launch.word.start)
     sharing = f"{ranks} ranks on each node share {counted(gpus, 'GPU')}"
     if ranks > gpus and not reading.mps and not script.mentions(_OWN_MPS):
         if reading.gpu_mode == "exclusive_process":
