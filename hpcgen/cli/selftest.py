@@ -9,9 +9,9 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from hpcgen.admin.selftest.display import display
+from hpcgen.admin.selftest.findings import findings_of
 from hpcgen.admin.selftest.job import plan_test
 from hpcgen.admin.selftest.verdict import judge
-from hpcgen.admin.selftest.waiting import findings_of
 from hpcgen.cli.options import ForceOption, ProfileOption, SetOption
 from hpcgen.cli.output import emit, report
 from hpcgen.errors import Report, counted, refusal

@@ -1,17 +1,23 @@
-"""What the test job printed."""
+"""What the test job printed, once it has ended."""
 
 import contextlib
 import re
+import time
 from typing import Annotated, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, Field
 
-from hpcgen.schedulers.client import Client
+from hpcgen.errors import refusal
+from hpcgen.lifecycle.logs import read_log
+from hpcgen.lifecycle.watching import pauses
+from hpcgen.schedulers.client import Client, Record
 from hpcgen.units import parse_ids
 
 Fields = dict[str, str]
 
 _ROUTINE = re.compile(r"rank \d+ of \d+: GPU|running unbound")
+# A shared file system may show a log only some time after the job has ended.
+LOG_SECONDS = 60
 _Ids = Annotated[frozenset[int], BeforeValidator(parse_ids)]
 
 
@@ -47,7 +53,22 @@ class Findings(NamedTuple):
     """The other lines of the log, by the last step before them."""
 
 
-def read_findings(log: str, client: Client) -> Findings:
+def findings_of(client: Client, record: Record) -> Findings:
+    deadline = time.monotonic() + LOG_SECONDS * (record.state == "done")
+    for pause in pauses():
+        log = read_log(client, record)
+        if "end" in (findings := _read(log, client)).steps or time.monotonic() > deadline:
+            break
+        time.sleep(pause)
+    if not log:
+        remedy = "Run selftest in a folder that the compute nodes can write to."
+        if record.state == "cancelled":
+            remedy = ""
+        raise refusal(f"job {record.id} has ended ({record.reason or record.state}) and left no log here", remedy)
+    return findings
+
+
+def _read(log: str, client: Client) -> Findings:
     findings = Findings([], {}, [], {}, {})
     step = ""
     if client.report_marks:  # the report comes first, and may quote the script
