@@ -8,11 +8,14 @@ from hpcgen.cli.output import emit, report
 from hpcgen.errors import Origin
 from hpcgen.files import display_name, read_bytes
 from hpcgen.scripts.convert import importing
+from hpcgen.scripts.source import DIALECTS
 from hpcgen.spec.profiles import load_profile
+
+_TITLES = " or ".join(dialect.scheduler.title for dialect in DIALECTS.values())
 
 
 def import_script(
-    script: Annotated[str, typer.Argument(metavar="SCRIPT", help="An LSF or Slurm script, or - for standard input.")],
+    script: Annotated[str, typer.Argument(metavar="SCRIPT", help=f"An {_TITLES} script, or - for standard input.")],
     profile: Annotated[
         str | None,
         typer.Option("--profile", "-p", metavar="SITE", help="The site that the script was written for."),

@@ -335,6 +335,8 @@ class Dialect(NamedTuple):
     """What a generated directive says beyond the header, or None if only the presence of its option tells."""
     check_site: Callable[[Reading, Profile], None]
     """Reports spellings that the site does not take."""
+    suffixes: Sequence[str] = ()
+    """Those that people give its scripts, besides `sh`."""
 
 
 def count(text: str, least: int = 1) -> int:

@@ -20,7 +20,8 @@ DIALECTS: dict[str, Dialect] = {name: part.DIALECT for name in DESCRIPTORS if (p
 
 _PREFIXES = [dialect.scheduler.prefix for dialect in DIALECTS.values()]
 _LIKE_A_DIRECTIVE = re.compile(r"([#!$]{0,2})([A-Za-z]{3,8}):?[ \t]+--?[A-Za-z]")
-_NAMES_A_PROGRAM = re.compile(r"<|\s[^\s=-]*\.(?:sh|py|slurm|sbatch)\b|(?<!-[oeD])\s\./\S")
+_SUFFIXES = "|".join(["sh", "py", *(suffix for dialect in DIALECTS.values() for suffix in dialect.suffixes)])
+_NAMES_A_PROGRAM = re.compile(rf"<|\s[^\s=-]*\.(?:{_SUFFIXES})\b|(?<!-[oeD])\s\./\S")
 _OTHER_SCHEDULER = re.compile(r"^#(PBS|\$|COBALT|MSUB|PJM|OAR) +-", re.MULTILINE)
 
 

@@ -94,4 +94,5 @@ DIALECT = Dialect(
     implied={("--kill-on-invalid-dep", "yes"): "after.", ("--ignore-pbs", None): ""},
     additions=meaning.additions,
     check_site=meaning.check_site,
+    suffixes=["slurm", "sbatch"],
 )
