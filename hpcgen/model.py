@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
+import unicodedata
 from abc import abstractmethod
 from collections.abc import Container, Mapping
 from typing import Any, Literal, NamedTuple
@@ -60,6 +61,12 @@ class Directive(NamedTuple):
 def require_one_line(value: str) -> None:
     if found := _CONTROL.search(value):
         raise BadValue(f"a directive cannot hold {found[0]!r}", "Remove that character.")
+
+
+def file_stem(name: str) -> str:
+    """A job's name as part of a file name, free of anything that a scheduler would read as a folder or a pattern."""
+    name = unicodedata.normalize("NFC", name)  # macOS types an accent as a character of its own
+    return re.sub(r"[^\w.+=,@-]+", "_", name).lstrip("-.").encode()[:160].decode(errors="ignore") or "job"
 
 
 class Plan(NamedTuple):
@@ -210,8 +217,6 @@ class Scheduler(Descriptor):
 
 class Launcher:
     name: str
-    like = ""
-    """The launcher whose template it shares."""
     visible: Visible = "own"
     """The default of `gpu.visible`."""
     native = False
@@ -231,7 +236,7 @@ class Launcher:
 
     @property
     def template(self) -> str:
-        return self.like or self.name
+        return self.name
 
     def reaches_hosts(self, natives: Container[str]) -> bool:
         """Whether, beside these launchers of the scheduler's, it starts its processes on the hosts itself."""

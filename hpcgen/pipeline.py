@@ -7,7 +7,7 @@ from hpcgen.errors import Diagnostic, HpcgenError, Origin, Report, in_order, ref
 from hpcgen.model import Plan
 from hpcgen.resolve.planning import resolve
 from hpcgen.spec.documents import Document
-from hpcgen.spec.profiles import choose_profile
+from hpcgen.spec.profiles import Profile, choose_profile
 
 
 class Planned(NamedTuple):
@@ -22,7 +22,7 @@ def naming_profile(job: Document, settings: Sequence[Document]) -> Document:
 
 def plan_job(
     job: Document,
-    profile: str | None = None,
+    profile: str | Profile | None = None,
     settings: Sequence[Document] = (),
     arguments: Sequence[str] = (),
     *,
@@ -33,7 +33,8 @@ def plan_job(
     if job.data.keys() & {"extends", "queues", "node_types"} and not job.data.keys() & {"command", "script"}:
         raise refusal("this is a profile, not a job", "Name it with `--profile`.", Origin(job.file))
     try:
-        chosen = choose_profile(profile, naming_profile(job, settings), report)
+        naming = naming_profile(job, settings)
+        chosen = profile if isinstance(profile, Profile) else choose_profile(profile, naming, report)
     except HpcgenError as error:
         raise HpcgenError(*in_order([*job.problems, *error.diagnostics])) from None
     plan = resolve([job, *settings], chosen, arguments, report, force=force)

@@ -2,8 +2,8 @@
 
 from hpcgen.admin.trials import trial_job
 from hpcgen.errors import Diagnostic, HpcgenError, Origin, Report, in_order
+from hpcgen.pipeline import plan_job
 from hpcgen.resolve.limits import breaches
-from hpcgen.resolve.planning import resolve
 from hpcgen.resolve.shell_text import bash_complaint
 from hpcgen.spec.documents import Document, from_mapping
 from hpcgen.spec.profiles import Profile, profile_in
@@ -36,7 +36,7 @@ def _try_queue(profile: Profile, queue: str | None, report: Report) -> None:
         keys = dict(profile.site) | {"queues": {queue: profile.site.queues[queue]}}
         profile = profile._replace(site=Site.model_construct(profile.site.model_fields_set, **keys))
     # It is forced, because only a real job can bring the keys that the site requires.
-    plan = resolve([job], profile, (), Report(job.file, job.origins), force=True)
+    plan = plan_job(job, profile, force=True).plan
     for breach in breaches(plan.request, profile.site, queue):
         message = f"even the smallest job is refused, unless it sets `{breach.key}`: {breach.message}"
         report.note(f"queues.{queue}" if queue else "defaults", message, "Check the defaults against the limits.")

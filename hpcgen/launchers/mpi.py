@@ -42,7 +42,7 @@ class Mpich(_Reaching):
 
 class IntelMpi(Mpich):
     name = "intelmpi"
-    like = "mpich"
+    template = "mpich"
 
 
 class Jsrun(_Reaching):

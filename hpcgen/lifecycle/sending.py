@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hpcgen.errors import Diagnostic, HpcgenError, Origin, refusal
-from hpcgen.model import Plan, Role
+from hpcgen.model import Plan, Role, file_stem
 from hpcgen.resolve.logs import fixed_folder
 from hpcgen.results import OWNER, create, write_whole
 from hpcgen.schedulers.client import client_for
 from hpcgen.schedulers.commands import ask
-from hpcgen.schedulers.common import file_stem
 from hpcgen.shell import quoting
 from hpcgen.spec.ids import JobId
 from hpcgen.templating import write_script

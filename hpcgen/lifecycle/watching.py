@@ -60,7 +60,7 @@ def known(client: Client, jobs: Sequence[JobId]) -> dict[JobId, list[Record]]:
 class Poller:
     """Asks again and again, and bears with a scheduler that stops answering for a while."""
 
-    def __init__(self, client: Client, on_trouble: Callable[[HpcgenError], object] | None = None) -> None:
+    def __init__(self, client: Client, on_trouble: Callable[[HpcgenError], object] = lambda error: None) -> None:
         self._client, self._on_trouble = client, on_trouble
         self._failing_since: float | None = None
 
@@ -71,8 +71,7 @@ class Poller:
         except HpcgenError as error:
             if self._failing_since is None:
                 self._failing_since = time.monotonic()
-                if self._on_trouble:
-                    self._on_trouble(error)
+                self._on_trouble(error)
             elif time.monotonic() - self._failing_since > PATIENCE:
                 raise
             return {}

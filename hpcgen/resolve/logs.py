@@ -5,9 +5,8 @@ import os
 import re
 
 from hpcgen.errors import BadValue, Report
-from hpcgen.model import Plan
+from hpcgen.model import Plan, file_stem
 from hpcgen.resolve.header import raw_directives
-from hpcgen.schedulers.common import file_stem
 
 _TOKEN = re.compile(r"%(?:[0-9]*[A-Za-z]|%)?")
 _SOURCE_SUFFIXES = (".py", ".ipynb", ".sh", ".yaml", ".yml", ".toml", ".c", ".cpp", ".cu", ".f90", ".jl", ".r")

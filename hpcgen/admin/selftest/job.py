@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from hpcgen.admin.trials import trial_job
-from hpcgen.errors import HpcgenError, Report, refusal
+from hpcgen.errors import HpcgenError, refusal
 from hpcgen.model import Plan
-from hpcgen.pipeline import Planned
-from hpcgen.resolve.planning import resolve
+from hpcgen.pipeline import Planned, plan_job
 from hpcgen.shell import quoting
 from hpcgen.spec.documents import Document, from_mapping
 from hpcgen.spec.profiles import Profile
@@ -51,10 +50,7 @@ def _sizes(profile: Profile, settings: Sequence[Document]) -> list[dict[str, Any
 def _plan(keys: dict[str, Any], profile: Profile, settings: Sequence[Document], force: bool) -> Planned:
     fixed = {"name": "selftest", "walltime": "5m", "strict": False, "output": "selftest-%j.out", "error": None}
     delivered = {"env": {"SELFTEST_ENV": ENV_VALUE}, "setup": f"SELFTEST_SETUP={quoting.quote(SETUP_VALUE)}"}
-    job = from_mapping(fixed | delivered | keys, FILE)
-    report = Report(FILE, job.origins)
-    plan = resolve([job, *settings], profile, (), report, force=force)
-    return Planned(plan, report.in_order())
+    return plan_job(from_mapping(fixed | delivered | keys, FILE), profile, settings, force=force)
 
 
 def compilers(plan: Plan) -> Iterator[str]:

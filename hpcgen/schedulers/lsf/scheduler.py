@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from hpcgen.errors import BadValue, Report
-from hpcgen.model import Directive, Plan, Role, Scheduler
+from hpcgen.model import Directive, Plan, Role, Scheduler, file_stem
 from hpcgen.results import EVERYONE, GROUP, readers
-from hpcgen.schedulers.common import file_stem
 from hpcgen.schedulers.lsf import LsfDescriptor, gpus, header, options, requirements
 from hpcgen.spec.site import Site
 

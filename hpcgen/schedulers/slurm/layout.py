@@ -20,7 +20,8 @@ class Layout:
     def __init__(self, reading: Reading, use: Use) -> None:
         self.reading, self.use, self.header = reading, use, reading.header
         header = reading.header
-        self.nodes = header.value("--nodes", values.node_count)
+        self.fewest_nodes, is_exact = header.value("--nodes", values.node_count) or (1, False)
+        self.nodes = self.fewest_nodes if is_exact else None
         self.tasks = header.value("--ntasks", count)
         self.at_most = header.value("--ntasks-per-node", count)
         self.cpus_per_task = header.value("--cpus-per-task", count)
@@ -74,7 +75,7 @@ class Layout:
         if self.nodes and self.per_node:
             self.placed = self.nodes, self.per_node
         elif header.unreadable.isdisjoint(_SHAPE) and (stated or not self.names_several_nodes()):
-            nodes = self.nodes or (values.fewest_nodes(stated.text) if stated else 1)
+            nodes = self.nodes or self.fewest_nodes
             if self.tasks and self.at_most:
                 nodes = max(nodes, divide_up(self.tasks, self.at_most))
             gpus = self.total("--gpus") or nodes * (self.total("--gres") or self.total("--gpus-per-node"))

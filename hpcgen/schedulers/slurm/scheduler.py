@@ -4,8 +4,7 @@ import os
 import re
 
 from hpcgen.errors import Report
-from hpcgen.model import Directive, Plan, Role, Scheduler
-from hpcgen.schedulers.common import file_stem
+from hpcgen.model import Directive, Plan, Role, Scheduler, file_stem
 from hpcgen.schedulers.slurm import SlurmDescriptor, header, options
 from hpcgen.spec.site import Site
 

@@ -32,17 +32,11 @@ def megabytes(text: str) -> int:
     return divide_up(int(found[1]) * _KILOBYTES_IN[found[2] or ""], 1024)
 
 
-def node_count(text: str) -> int | None:
-    """None if the text leaves Slurm a choice."""
-    if not re.fullmatch(r"[0-9]{1,9}[kKmM]?(?:[-,:][0-9]{1,9}[kKmM]?)*", text):
+def node_count(text: str) -> tuple[int, bool]:
+    """The fewest, and whether that leaves Slurm no choice."""
+    if not (found := re.fullmatch(r"([0-9]{1,9})[kKmM]?(?:[-,:][0-9]{1,9}[kKmM]?)*", text)):
         raise BadValue("it is not a number of nodes", "Write a number, or a range like `2-4`.")
-    exact = re.fullmatch(r"0*([1-9][0-9]*)(?:-\1)?", text)
-    return int(exact[1]) if exact else None
-
-
-def fewest_nodes(text: str) -> int:
-    found = re.match("[0-9]{1,9}", text)
-    return max(1, int(found[0])) if found else 1
+    return max(1, int(found[1])), bool(re.fullmatch(r"0*([1-9][0-9]*)(?:-\1)?", text))
 
 
 class Gpus(NamedTuple):
