@@ -27,9 +27,8 @@ def check(
     """Find the mistakes in jobs, profiles and hand-written scripts. The status is 1 if there is an error."""
     ignored = {code for listed in ignore or () for code in split_commas(listed)}
     for code in sorted(ignored - CODES):
-        raise typer.BadParameter(
-            f"no finding has the code `{code}`. {did_you_mean(code, CODES)}", param_hint="--ignore"
-        )
+        message = f"no finding has the code `{code}`. {did_you_mean(code, CODES)}"
+        raise typer.BadParameter(message, param_hint="--ignore")
     layers = [from_setting(setting) for setting in settings or ()]
     # A fault of the profile would otherwise be told once for each file.
     distinct = dict.fromkeys(found for file in files for found in check_file(file, profile, layers))

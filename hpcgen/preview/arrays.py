@@ -63,16 +63,13 @@ def draw_array(plan: Plan) -> list[RenderableType]:
     if not sweep:
         return ["", heading]
     runs, truncated = _first_runs(array, sweep, pack, MAX_ROWS)
-    table = picture.filled_table(
-        {
-            "Index": [str(run.element) for run in runs],
-            # The job's log names a packed run by this number.
-            "Combination": [str(run.combination) for run in runs if pack > 1],
-            "Values": [
-                _cut(" ".join(f"{k}={quoting.quote(v[:MAX_CELL])}" for k, v in run.values.items())) for run in runs
-            ],
-        }
-    )
+    columns = {
+        "Index": [str(run.element) for run in runs],
+        # The job's log names a packed run by this number.
+        "Combination": [str(run.combination) for run in runs if pack > 1],
+        "Values": [_cut(" ".join(f"{k}={quoting.quote(v[:MAX_CELL])}" for k, v in run.values.items())) for run in runs],
+    }
+    table = picture.filled_table(columns)
     rest = f"and so on; the sweep has {sweep.size:,} combinations, and --json lists up to {MAX_JSON_RUNS:,}"
     return ["", heading, table, *[rest] * truncated]
 

@@ -39,9 +39,8 @@ def node_for(plan: Plan, file: str | None) -> Topology:
     if len(node.node_of) > MAX_CPUS:
         raise refusal(f"a node of more than {MAX_CPUS} CPUs cannot be drawn", origin=Origin(node.source))
     if plan.ranks_per_node > max(len(node.node_of), MAX_CROWDED_RANKS):
-        message = (
-            f"this node has {counted(len(node.node_of), 'CPU')}, but the job has {plan.ranks_per_node} ranks on each"
-        )
+        has = counted(len(node.node_of), "CPU")
+        message = f"this node has {has}, but the job has {plan.ranks_per_node} ranks on each"
         raise refusal(message, "Give the topology of the nodes that it will run on.", Origin(node.source))
     reserved = set(plan.node.reserved_cpus if plan.node else ())
     cores = (core for numa in node.nodes for core in numa.cores if not reserved.isdisjoint(core))

@@ -44,29 +44,23 @@ def check_plan(plan: Plan, own_keys: Container[str], report: Report) -> None:
     if job.conda and job.venv:
         report.error("venv", "the job has both `conda` and `venv`", "Keep one; activate the other in `setup`.")
     if job.master_port and not plan.launcher.meets_at_port:
-        report.note(
-            "master_port", f"the launcher `{plan.launcher.name}` has no rendezvous, so this only sets MASTER_PORT"
-        )
+        message = f"the launcher `{plan.launcher.name}` has no rendezvous, so this only sets MASTER_PORT"
+        report.note("master_port", message)
     if job.bind == "scheduler" and not plan.launcher.binds and not plan.scheduler.binds(plan.launcher.name):
         message = f"{plan.scheduler.title} does not bind the ranks that `{plan.launcher.name}` starts"
         report.error("bind", message, "Use `bind: gpu`.")
     if job.checkpoint and job.walltime and job.checkpoint.before >= job.walltime:
-        report.error(
-            "checkpoint.before", "the warning would come before the job starts", "Make it less than `walltime`."
-        )
+        remedy = "Make it less than `walltime`."
+        report.error("checkpoint.before", "the warning would come before the job starts", remedy)
     mail = job.mail.to if job.mail else None
     literal = (job.account, job.queue, job.qos, job.reservation, job.constraint, job.name, mail, " ".join(job.modules))
     for key, value in zip(_NOT_EXPANDED, literal, strict=True):
         if value and "$" in value and re.search(r"\$[A-Za-z_{]", value):
             report.note(key, "this key expands no variable, so it stays as typed", f'Use `--set {key}="$NAME"`.')
-    if (
-        plan.launcher.meets_at_port
-        and job.nodes > 1
-        and job.env.get("MASTER_ADDR") in ("localhost", "127.0.0.1", "::1")
-    ):
-        report.error(
-            "env.MASTER_ADDR", "each node would wait for itself", "Remove it: the script names the first host."
-        )
+    is_loopback = job.env.get("MASTER_ADDR") in ("localhost", "127.0.0.1", "::1")
+    if is_loopback and plan.launcher.meets_at_port and job.nodes > 1:
+        remedy = "Remove it: the script names the first host."
+        report.error("env.MASTER_ADDR", "each node would wait for itself", remedy)
 
 
 def check_awaited(plan: Plan, report: Report, force: bool) -> None:
@@ -87,9 +81,8 @@ def check_awaited(plan: Plan, report: Report, force: bool) -> None:
 def _check_program(plan: Plan, report: Report) -> None:
     job, request = plan.job, plan.request
     if job.command and job.script:
-        report.error(
-            "script", "the job has both `command` and `script`", "Keep one. In a script, use `launch PROGRAM`."
-        )
+        remedy = "Keep one. In a script, use `launch PROGRAM`."
+        report.error("script", "the job has both `command` and `script`", remedy)
     elif not job.command and not job.script.strip() and "script" in job.model_fields_set:
         report.error("script", "the script is empty")
     elif isinstance(job.command, str) and scan(job.command).is_empty:
@@ -101,9 +94,8 @@ def _check_program(plan: Plan, report: Report) -> None:
     if not plan.launches:
         needs = {"checkpoint": job.checkpoint, "gpu.mps": plan.uses_mps and not plan.scheduler.starts_mps}
         for key in filter(needs.get, needs):
-            report.error(
-                key, "this serves what `launch` starts, but the script never calls it", "Write `launch PROGRAM`."
-            )
+            remedy = "Write `launch PROGRAM`."
+            report.error(key, "this serves what `launch` starts, but the script never calls it", remedy)
         if plan.launcher.name != "none" or job.bind == "gpu":
             key = "bind" if plan.launcher.name == "none" else "launcher"
             report.note(key, "the script never calls `launch`, so it starts no ranks", "Write `launch PROGRAM`.")
@@ -167,8 +159,7 @@ def _check_timeouts(plan: Plan, report: Report) -> None:
     if timeouts.heartbeat:
         for name, off in _WATCHDOG_SWITCHES.items():
             if (env.get(name) or "").lower() in off:
-                report.note(
-                    "timeouts.heartbeat", f"{name}={env[name]} turns off the watchdog or the monitor that this times"
-                )
+                message = f"{name}={env[name]} turns off the watchdog or the monitor that this times"
+                report.note("timeouts.heartbeat", message)
     if "NCCL_TIMEOUT" in env:
         report.note("env.NCCL_TIMEOUT", "neither NCCL nor PyTorch reads this", "See `timeouts.process_group`.")

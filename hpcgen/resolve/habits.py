@@ -99,8 +99,5 @@ def _check_options(key: str, words: tuple[str, ...], report: Report) -> None:
         if re.match(r"--?[\w-]+ \S", word):
             may_be_a_value = index and re.fullmatch(r"-[\w-]+", words[index - 1])
             say = report.note if may_be_a_value else report.error
-            say(
-                key,
-                f"`{word}` is passed as one word",
-                "Put a comma between the words, or write them all as one string.",
-            )
+            remedy = "Put a comma between the words, or write them all as one string."
+            say(key, f"`{word}` is passed as one word", remedy)

@@ -120,9 +120,8 @@ def _amounts(request: Request, rules: Rules, node: NodeType, where: str) -> Iter
             yield Breach(key, message, remedy + advice, where, "", needs_layout, advice, what)
         elif low is not None and amount < low:
             message = f"{_phrase(spell(amount), what)} is under the minimum of {spell(low)}"
-            yield Breach(
-                key, message, f"Ask for at least {_phrase(spell(low), what)}.", where, "", needs_layout, "", what
-            )
+            remedy = f"Ask for at least {_phrase(spell(low), what)}."
+            yield Breach(key, message, remedy, where, needs_layout=needs_layout, what=what)
 
 
 def _phrase(amount: str, what: str) -> str:
@@ -148,9 +147,8 @@ def _gpu_kind(request: Request, site: Site, rules: Rules, nodes: list[NodeType],
     if not request.gpus_per_node:
         return
     if rules.gpu_modes and request.gpu_mode not in rules.gpu_modes:
-        yield Breach(
-            "gpu.mode", "", f"Use {' or '.join(rules.gpu_modes)}.", where, f" does not allow {request.gpu_mode}"
-        )
+        remedy = f"Use {' or '.join(rules.gpu_modes)}."
+        yield Breach("gpu.mode", "", remedy, where, f" does not allow {request.gpu_mode}")
     if rules.dedicated_gpus and not request.gpu_dedicated:
         yield Breach("gpu.dedicated", "", "Write `true`, or leave it out.", where, " does not let jobs share a GPU")
     if not (model := request.gpu_model):

@@ -60,9 +60,8 @@ def _per_node(job: Job, what: str, report: Report) -> int | None:
         remedy = "Give only one of the two."
         if each and not total % each and total:
             remedy = f"Add `nodes: {total // each}`, or give only one of the two."
-        report.error(
-            what, f"{counted(job.nodes, 'node')} with {each} each make {each * job.nodes}, not {total}", remedy
-        )
+        message = f"{counted(job.nodes, 'node')} with {each} each make {each * job.nodes}, not {total}"
+        report.error(what, message, remedy)
     elif total % job.nodes:
         below = total - total % job.nodes
         nearest = filter(None, (below, below + job.nodes))

@@ -61,6 +61,5 @@ def _check_syntax(key: str, code: str, report: Report, *, lenient: bool) -> None
     if origin and origin.line and "\n" in code:
         origin = Origin(origin.file, origin.line + min(line, code.count("\n") + 1))
     remedy = "" if "\n" in code else "YAML ends a plain value at ` #`; if the line has one, quote all of it."
-    report.extend(
-        [Diagnostic(f"bash cannot read this: {message}", remedy, origin, key, "note" if lenient else "error")]
-    )
+    found = Diagnostic(f"bash cannot read this: {message}", remedy, origin, key, "note" if lenient else "error")
+    report.extend([found])

@@ -48,9 +48,8 @@ def parse_array(value: Any) -> Array:
     spelling = ",".join(several(text)(value))
     indices, percent, at_once = re.sub(r"[\s\[\]]", "", spelling).partition("%")
     problem = BadValue(f"`{spelling}` is not a list of indices", "Write it like `0-99`, `1,4,7`, `0-20:5` or `0-99%4`.")
-    if re.search(r"\d\s+\d", spelling) or not re.fullmatch(
-        r"0*[1-9][0-9]{0,8}" if percent else ".+", at_once or indices
-    ):
+    has_form = re.fullmatch(r"0*[1-9][0-9]{0,8}" if percent else ".+", at_once or indices)
+    if re.search(r"\d\s+\d", spelling) or not has_form:
         raise problem
     spans = []
     for part in indices.split(",") if indices else ():

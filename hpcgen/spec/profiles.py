@@ -310,9 +310,8 @@ def _check_references(site: Site, templates: tuple[Path, ...], report: Report) -
             report.error(key, f"there is no node type named `{missing}`", remedy)
     for name, queue in site.queues.items():
         if not re.fullmatch(r"[^\s,]+", name):
-            report.error(
-                f"queues.{name}", "a queue's name cannot hold a space or a comma", "Use `aliases` for more names."
-            )
+            remedy = "Use `aliases` for more names."
+            report.error(f"queues.{name}", "a queue's name cannot hold a space or a comma", remedy)
         for alias in queue.aliases:
             if (owner := site.queue_named(alias)) != name:
                 report.error(f"queues.{name}.aliases", f"`{alias}` already names the queue `{owner}`")

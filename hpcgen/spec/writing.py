@@ -12,9 +12,8 @@ _TAG = "tag:yaml.org,2002:"
 
 def _node(value: Any, block: bool = False) -> yaml.Node:
     if isinstance(value, dict):
-        return yaml.MappingNode(
-            f"{_TAG}map", [(_node(key), _node(item)) for key, item in value.items()], None, None, True
-        )
+        pairs = [(_node(key), _node(item)) for key, item in value.items()]
+        return yaml.MappingNode(f"{_TAG}map", pairs, flow_style=True)
     if isinstance(value, (list, tuple)):
         return yaml.SequenceNode(f"{_TAG}seq", list(map(_node, value)), flow_style=True)
     text = "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

@@ -22,11 +22,8 @@ def parse_matrix(text: str, source: str) -> Topology:
     starts = [number for number, line in enumerate(lines, 1) if _HEADER.match(line)]
     if not starts:
         first = next((number for number, line in enumerate(lines, 1) if line.strip()), 1)
-        raise refusal(
-            "this is not the output of `nvidia-smi topo -m`: no header such as `GPU0 GPU1 CPU Affinity` follows",
-            SAVE_AGAIN,
-            Origin(source, first),
-        )
+        message = "this is not the output of `nvidia-smi topo -m`: no header such as `GPU0 GPU1 CPU Affinity` follows"
+        raise refusal(message, SAVE_AGAIN, Origin(source, first))
     notes = [note("only the first matrix is read", origin=Origin(source, at)) for at in starts[1:2]]
     names, *titles = re.split(f"(?={_CPUS}|{_NUMA}|{_OWN_NUMA})", " ".join(lines[starts[0] - 1].split()))
     devices, columns = names.split(), [title.strip() for title in titles]

@@ -97,22 +97,15 @@ def draw_node(topology: Topology, cpus: Mapping[int, Mark], gpus: Mapping[int, M
     rows: list[RenderableType] = []
     for start in range(0, len(nodes), across):
         row = nodes[start : start + across]
-        tops = [
-            chips((gpu for gpu in topology.gpus if homes[gpu.index] is node), max(1, (box_width - 3) // 8))
-            for node in row
-        ]
+        chips_per_line = max(1, (box_width - 3) // 8)
+        tops = [chips((gpu for gpu in topology.gpus if homes[gpu.index] is node), chips_per_line) for node in row]
         top = max(map(len, tops))
         bodies = [
             [*lines, *[Text()] * (top + bool(top) - len(lines)), *cells(node)]
             for lines, node in zip(tops, row, strict=True)
         ]
-        grid = Table.grid()
-        grid.add_row(
-            *(
-                _frame(topology, node, body, box_width, max(map(len, bodies)))
-                for node, body in zip(row, bodies, strict=True)
-            )
-        )
+        grid, height = Table.grid(), max(map(len, bodies))
+        grid.add_row(*(_frame(topology, node, body, box_width, height) for node, body in zip(row, bodies, strict=True)))
         rows.append(grid)
     if strays := chips((gpu for gpu in topology.gpus if not homes[gpu.index]), 4):
         rows += [Text.assemble(line, ("  next to no known cores", FRAME)) for line in strays]

@@ -17,16 +17,15 @@ _INDENT = " " * (max(map(len, _STYLES)) + 2)
 
 def display(ranks: Sequence[Rank], outcomes: Mapping[str, Outcome]) -> Iterator[RenderableType]:
     if ranks:
-        yield filled_table(
-            {
-                "Rank": [str(rank.rank) for rank in ranks],
-                "Host": [rank.host for rank in ranks],
-                "GPU": [rank.gpu for rank in ranks],
-                "Bus": [rank.bus for rank in ranks],
-                "Cores": [format_ids(rank.cpus) for rank in ranks],
-                "Next to the GPU": [format_ids(rank.near) for rank in ranks],
-            }
-        )
+        columns = {
+            "Rank": [str(rank.rank) for rank in ranks],
+            "Host": [rank.host for rank in ranks],
+            "GPU": [rank.gpu for rank in ranks],
+            "Bus": [rank.bus for rank in ranks],
+            "Cores": [format_ids(rank.cpus) for rank in ranks],
+            "Next to the GPU": [format_ids(rank.near) for rank in ranks],
+        }
+        yield filled_table(columns)
         yield ""
     for title, outcome in outcomes.items():
         label = (outcome.result.ljust(len(_INDENT)), _STYLES[outcome.result])

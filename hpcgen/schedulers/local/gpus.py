@@ -63,9 +63,8 @@ class MachineGpus:
         if gpu.include and not self.installed and not self.amd:
             report.note(key, "nvidia-smi lists no GPU here, so these cannot be checked")
         excluded = set(map(self._number, gpu.exclude))
-        chosen = [
-            entry for entry in gpu.include or self.installed or self.offered() if self._number(entry) not in excluded
-        ]
+        candidates = gpu.include or self.installed or self.offered()
+        chosen = [entry for entry in candidates if self._number(entry) not in excluded]
         if not chosen:
             report.error(key, "no GPU is left", "For a job without GPUs, write `gpus_per_node: 0` instead.")
         return chosen

@@ -12,24 +12,13 @@ from hpcgen.spec.job import MPI_LAUNCHERS, Job
 from hpcgen.spec.schedulers import BATCH_SYSTEMS, sections
 from hpcgen.spec.site import Site
 
-_FOR_A_SCHEDULER = (
-    "queue",
-    "account",
-    "qos",
-    "constraint",
-    "reservation",
-    "exclusive",
-    "output",
-    "error",
-    "mail",
-    "after",
-)
+_FOR_A_SCHEDULER = "queue account qos constraint reservation exclusive output error mail after"
 _GPU_REQUESTS = ("mode", "dedicated", "per_socket", "nvlink", "model", "memory", "mig")
 
 
 class Local(LocalDescriptor, Scheduler):
     def adapt(self, job: Job, site: Site, report: Report) -> Job:
-        ignored = [key for key in _FOR_A_SCHEDULER if key in job.model_fields_set]
+        ignored = [key for key in _FOR_A_SCHEDULER.split() if key in job.model_fields_set]
         ignored += [f"gpu.{key}" for key in _GPU_REQUESTS if key in job.gpu.model_fields_set]
         ignored += ["memory"] if job.memory and job.container.runtime not in ("docker", "podman") else []
         if ignored:

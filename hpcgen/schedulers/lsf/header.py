@@ -35,9 +35,8 @@ def directives(plan: Plan, report: Report) -> list[Directive]:
         header.append(Directive("-wt", str(divide_up(job.checkpoint.before, 60))))
         header += [Directive("-Q", str(REQUEUE_STATUS))] if job.checkpoint.requeue else []
     if plan.qos:
-        report.note(
-            "qos", "ignored, since LSF has no QOS", 'For a service class, add `lsf: {directives: ["-sla NAME"]}`.'
-        )
+        remedy = 'For a service class, add `lsf: {directives: ["-sla NAME"]}`.'
+        report.note("qos", "ignored, since LSF has no QOS", remedy)
     return header
 
 

@@ -257,9 +257,8 @@ class Layout:
         reading, settings = self.reading, self.settings
         reservation, text = self.take(r"rusage\[mem=([^,:|]*)\]")
         limit = self.header.get("-M")
-        reserved = self.per_host(
-            reservation and self.header.parse(reservation, lambda _: values.amount(text)), settings.memory_scope
-        )
+        amount = reservation and self.header.parse(reservation, lambda _: values.amount(text))
+        reserved = self.per_host(amount, settings.memory_scope)
         limited = self.per_host(self.header.value("-M", values.amount), settings.limit_scope)
         if limit and not reservation and not any("mem" in stated.text for stated in self.sections):
             message = "-M caps the job's memory but sets none aside, so unless the site does, the host may run out"
@@ -269,9 +268,8 @@ class Layout:
             if reservation or limit:
                 note = "the memory stays raw: sites differ in its unit, and in whether it is for each slot or host"
                 remedy = "Import with `-p SITE`, whose profile has `memory_unit` and `memory_scope`, or write `memory`."
-                reading.add(
-                    [reservation, limit], generated=("-M",) * bool(settings.limit_scope), note=note, remedy=remedy
-                )
+                generated = ("-M",) * bool(settings.limit_scope)
+                reading.add([reservation, limit], generated=generated, note=note, remedy=remedy)
             return
         reading.memory = Memory(megabytes)
         # The key writes a limit wherever the profile knows how, and that may kill a job that had none.

@@ -52,9 +52,8 @@ def merge(rivals: list[Directive], report: Report) -> Directive:
     for rival in rivals:
         with report.at(rival.key):
             if compound:
-                raise BadValue(
-                    "a requirement with braces cannot be merged with another", "Write the whole of it in one."
-                )
+                remedy = "Write the whole of it in one."
+                raise BadValue("a requirement with braces cannot be merged with another", remedy)
             if is_compound(rival.value or ""):
                 compound = rival
             elif not rival.value:

@@ -70,9 +70,8 @@ def gpu_keys(text: str) -> dict[str, str]:
     for term in filter(None, map(str.strip, text.split(":"))) if text.strip() != "-" else ():
         key, _, value = (piece.strip() for piece in term.partition("="))
         if key not in _GPU_KEYS:
-            raise BadValue(
-                f"`{key}` is not a key", did_you_mean(key, _GPU_KEYS) or "Write it like `num=1:mode=shared`."
-            )
+            remedy = did_you_mean(key, _GPU_KEYS) or "Write it like `num=1:mode=shared`."
+            raise BadValue(f"`{key}` is not a key", remedy)
         if not re.fullmatch(_GPU_KEYS[key], value, re.IGNORECASE):
             choices = _GPU_KEYS[key].split("|")
             remedy = f"Use {' or '.join(choices[:2])}." if all(map(str.isidentifier, choices)) else "Correct it."

@@ -199,9 +199,8 @@ class Layout:
             # With a task count in the header, the body's `srun -n 8` or mpirun would find too few slots.
             part.omit = ("--ntasks-per-node",) * (not states_tasks and self.use.launches and not self.use.by_hpcgen)
         else:
-            reading.add_placement(
-                shape, dict(zip(("nodes", "tasks_per_node"), self.placed or (), strict=False)), _SHAPE
-            )
+            placed = dict(zip(("nodes", "tasks_per_node"), self.placed or (), strict=False))
+            reading.add_placement(shape, placed, _SHAPE)
         self.add_cpus(of_cpus, each)
 
     def add_cpus(self, stated: list[Stated], each: int | None) -> None:
@@ -218,6 +217,5 @@ class Layout:
         elif reading.whole_nodes or (reading.gpus_per_node and not self.use.by_hpcgen):
             # One CPU for each task would take the place of what the site gives with a GPU or a node.
             note = "the script leaves its CPUs to the site, so the job omits --cpus-per-task"
-            reading.add(
-                [], omit=("--cpus-per-task",), note=note, remedy="To choose, write `cpus_per_task` in its place."
-            )
+            remedy = "To choose, write `cpus_per_task` in its place."
+            reading.add([], omit=("--cpus-per-task",), note=note, remedy=remedy)

@@ -109,9 +109,8 @@ def _logs(reading: Reading) -> None:
         portable = path and not _ONLY_SLURMS_PATTERN.search(path.replace("%%", ""))
         reading.add([stated], {stated.option[2:]: path if portable else None})
     if not header.get("--output"):
-        reading.add(
-            [], {"output": "slurm-%A_%a.out" if header.get("--array") else "slurm-%j.out"}, generated=("--output",)
-        )
+        default = "slurm-%A_%a.out" if header.get("--array") else "slurm-%j.out"
+        reading.add([], {"output": default}, generated=("--output",))
 
 
 def _mail(reading: Reading) -> None:

@@ -125,10 +125,8 @@ class _Importer:
                 replaced = {stated.option for stated in part.stated}.difference(self.script.options.requirements)
                 omit += [option for option in part.generated if option not in replaced]
             if part.form == "both":
-                cleared = (
-                    key.partition(".")[0] for key in part.keys if not key.startswith(("output", "error", "mail"))
-                )
-                own |= dict.fromkeys(cleared, UNSET)
+                cleared = (key for key in part.keys if not key.startswith(("output", "error", "mail")))
+                own |= {key.partition(".")[0]: UNSET for key in cleared}
         # Where the site has a default of its own, silence would mean that.
         of_site = {key for defaults in self.profile.defaults.values() for key in defaults.origins}
         keys = {"launcher": "none"} | keys

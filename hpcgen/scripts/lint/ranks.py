@@ -74,9 +74,8 @@ def _check_gpu_lists(script: Script, reading: Reading) -> None:
             findings.error("gpu-from-rank", line, message, remedy, mild=reading.whole_nodes)
     for found in script.find(_FORWARDS) if script.use.launches else ():
         message = f"forwarding {found[1]} gives every host the first host's list, though each has its own"
-        findings.error(
-            "forwarded-gpus", body.line_at(found.start()), message, "Remove the option.", mild=reading.nodes == 1
-        )
+        line = body.line_at(found.start())
+        findings.error("forwarded-gpus", line, message, "Remove the option.", mild=reading.nodes == 1)
 
 
 def _check_early_ranks(script: Script, reading: Reading) -> None:
@@ -167,14 +166,12 @@ def _check_sharing(script: Script, reading: Reading, launch: Launch, line: int) 
     if ranks > gpus and not reading.mps and not script.mentions(_OWN_MPS):
         if reading.gpu_mode == "exclusive_process":
             message = f"{sharing}, but exclusive_process admits one process on each, so the others fail"
-            script.findings.error(
-                "exclusive-gpu", line, message, "Add mps=yes, use mode=shared, or run one rank per GPU."
-            )
+            remedy = "Add mps=yes, use mode=shared, or run one rank per GPU."
+            script.findings.error("exclusive-gpu", line, message, remedy)
         else:
             message = f"{sharing}, taking turns; the GPU count is for each node, not for each rank"
-            script.findings.note(
-                "shared-gpu", line, message, f"If each is to have its own, ask for {ranks} GPUs per node."
-            )
+            remedy = f"If each is to have its own, ask for {ranks} GPUs per node."
+            script.findings.note("shared-gpu", line, message, remedy)
     binds = reading.binds_gpus or launch.option("--gpus-per-task", "--ntasks-per-gpu", "--tres-bind") is not None
     if (binding := launch.option("--gpu-bind")) is not None:
         binds = "none" not in binding
@@ -198,9 +195,8 @@ def _check_workers(script: Script, reading: Reading) -> None:
         line = script.body.line_at(found.start())
         copies = (line in by_line and _ranks_per_node(script, reading, by_line[line])) or 1
         workers = f"{found[1]} starts {counted(each, 'worker')}"
-        workers += (
-            f" in each of {copies} tasks" * (copies > 1) + f" on a node that has {counted(gpus, 'GPU')} for the job"
-        )
+        workers += f" in each of {copies} tasks" * (copies > 1)
+        workers += f" on a node that has {counted(gpus, 'GPU')} for the job"
         remedy = f"Start one launcher on each node, with {found[1]}={gpus}."
         if each * copies > gpus:
             script.findings.error("nproc", line, f"{workers}, so some fail or share one", remedy)
