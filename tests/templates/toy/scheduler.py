@@ -1,11 +1,11 @@
 """The `#TOY` directives for a plan."""
 
-from hpcgen.model import Directive, Scheduler
 from hpcgen.schedulers.toy import ToyDescriptor
+
+from hpcgen.model import Directive, Scheduler
 
 
 class Toy(ToyDescriptor, Scheduler):
-    option_roles = {"--log": "output"}
     repeatable = frozenset({"--after"})
 
     def directives(self, plan, report):
