@@ -1,7 +1,5 @@
 """Errors and notes, each with its place and its remedy."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
@@ -144,3 +142,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(text: str, instead: str = "?") -> str:
+    return "".join(character if character.isprintable() else instead for character in text)

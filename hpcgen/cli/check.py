@@ -1,12 +1,10 @@
 """`hpcgen check`."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import typer
 
-from hpcgen.checking import Checker
+from hpcgen.checking import check_file
 from hpcgen.cli.options import ProfileOption, SetOption
 from hpcgen.cli.output import emit_json, report
 from hpcgen.errors import did_you_mean
@@ -29,14 +27,12 @@ def check(
     """Find the mistakes in jobs, profiles and hand-written scripts. The status is 1 if there is an error."""
     ignored = {code for listed in ignore or () for code in split_commas(listed)}
     for code in sorted(ignored - CODES):
-        raise typer.BadParameter(
-            f"no finding has the code `{code}`. {did_you_mean(code, CODES)}", param_hint="--ignore"
-        )
-    checker = Checker(profile, [from_setting(setting) for setting in settings or ()])
+        message = f"no finding has the code `{code}`. {did_you_mean(code, CODES)}"
+        raise typer.BadParameter(message, param_hint="--ignore")
+    layers = [from_setting(setting) for setting in settings or ()]
     # A fault of the profile would otherwise be told once for each file.
-    findings = list(
-        dict.fromkeys(found for file in files for found in checker.check(file) if found.code not in ignored)
-    )
+    distinct = dict.fromkeys(found for file in files for found in check_file(file, profile, layers))
+    findings = [found for found in distinct if found.code not in ignored]
     if as_json:
         emit_json([found.as_json() for found in findings])
     else:

@@ -1,7 +1,5 @@
 """Results go to stdout, findings to stderr."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterable
 
@@ -11,10 +9,6 @@ from hpcgen.errors import Diagnostic, refusal
 def report(diagnostics: Iterable[Diagnostic]) -> None:
     for diagnostic in diagnostics:
         print(diagnostic, file=sys.stderr)
-
-
-def printable(text: str) -> str:
-    return "".join(character if character.isprintable() else "?" for character in text)
 
 
 def emit(text: str) -> None:

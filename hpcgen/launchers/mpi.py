@@ -1,7 +1,5 @@
 """Launchers that reach every host of the job themselves."""
 
-from __future__ import annotations
-
 from collections.abc import Container
 
 from hpcgen.errors import Report
@@ -44,7 +42,7 @@ class Mpich(_Reaching):
 
 class IntelMpi(Mpich):
     name = "intelmpi"
-    like = "mpich"
+    template = "mpich"
 
 
 class Jsrun(_Reaching):

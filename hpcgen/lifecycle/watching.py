@@ -1,7 +1,5 @@
 """Asking after jobs, waiting for them and cancelling them."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections import defaultdict
@@ -62,7 +60,7 @@ def known(client: Client, jobs: Sequence[JobId]) -> dict[JobId, list[Record]]:
 class Poller:
     """Asks again and again, and bears with a scheduler that stops answering for a while."""
 
-    def __init__(self, client: Client, on_trouble: Callable[[HpcgenError], object] | None = None) -> None:
+    def __init__(self, client: Client, on_trouble: Callable[[HpcgenError], object] = lambda error: None) -> None:
         self._client, self._on_trouble = client, on_trouble
         self._failing_since: float | None = None
 
@@ -73,8 +71,7 @@ class Poller:
         except HpcgenError as error:
             if self._failing_since is None:
                 self._failing_since = time.monotonic()
-                if self._on_trouble:
-                    self._on_trouble(error)
+                self._on_trouble(error)
             elif time.monotonic() - self._failing_since > PATIENCE:
                 raise
             return {}
@@ -91,12 +88,10 @@ class Poller:
 
 def watch(poller: Poller, job: JobId, record: Record) -> Iterator[Record]:
     """The record of one job or element after each pause, up to the one in which it has ended."""
-    for pause in pauses():
-        time.sleep(pause)
-        record = poller.renew(job, record)
-        yield record
-        if record.ended:
-            return
+    pause = pauses()
+    while not record.ended:
+        time.sleep(next(pause))
+        yield (record := poller.renew(job, record))
 
 
 def wait(poller: Poller, jobs: Sequence[JobId]) -> dict[JobId, list[Record]]:
@@ -129,7 +124,6 @@ def exit_status(records: Iterable[Record]) -> int:
 def cancel(client: Client, jobs: Sequence[JobId]) -> list[JobId]:
     """Returns the jobs that had already ended. If one is unknown, none is cancelled."""
     found = known(client, jobs)
-    is_over = {job: all(record.ended for record in records) for job, records in found.items()}
-    if live := [job for job in found if not is_over[job]]:
+    if live := [job for job, records in found.items() if not all(record.ended for record in records)]:
         client.cancel(live)
-    return [job for job in found if is_over[job]]
+    return [job for job in found if job not in live]

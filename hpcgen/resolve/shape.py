@@ -1,7 +1,5 @@
 """How many ranks, CPUs and GPUs a job has on each node."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from hpcgen.errors import Report, counted
@@ -62,13 +60,11 @@ def _per_node(job: Job, what: str, report: Report) -> int | None:
         remedy = "Give only one of the two."
         if each and not total % each and total:
             remedy = f"Add `nodes: {total // each}`, or give only one of the two."
-        report.error(
-            what, f"{counted(job.nodes, 'node')} with {each} each make {each * job.nodes}, not {total}", remedy
-        )
+        message = f"{counted(job.nodes, 'node')} with {each} each make {each * job.nodes}, not {total}"
+        report.error(what, message, remedy)
     elif total % job.nodes:
-        nearest = [
-            count for count in (total // job.nodes * job.nodes, divide_up(total, job.nodes) * job.nodes) if count
-        ]
+        below = total - total % job.nodes
+        nearest = filter(None, (below, below + job.nodes))
         remedy = f"Write {' or '.join(map(str, nearest))}, or use `{what}_per_node`."
         report.error(what, f"{total} do not divide evenly over {job.nodes} nodes", remedy)
     return divide_up(total, job.nodes) if each is None else each

@@ -1,7 +1,5 @@
 """Faults in the user's shell that would otherwise show only after the wait in the queue."""
 
-from __future__ import annotations
-
 import re
 
 from hpcgen.errors import Diagnostic, Origin, Report
@@ -37,11 +35,10 @@ def check_shell(plan: Plan, report: Report, force: bool) -> None:
     check_habits(plan, keys, guesses)
     # These read shell by patterns, which can be wrong, so there must be a way past them.
     for found in guesses.diagnostics:
-        if found.severity == "error":
-            overruled = found._replace(severity="note", message=f"{found.message} (forced)")
-            found = (
-                overruled if force else found._replace(remedy=f"{found.remedy}\nIf it is as you mean it, use --force.")
-            )
+        if found.severity == "error" and force:
+            found = found._replace(severity="note", message=f"{found.message} (forced)")
+        elif found.severity == "error":
+            found = found._replace(remedy=f"{found.remedy}\nIf it is as you mean it, use --force.")
         report.extend([found])
 
 
@@ -64,6 +61,5 @@ def _check_syntax(key: str, code: str, report: Report, *, lenient: bool) -> None
     if origin and origin.line and "\n" in code:
         origin = Origin(origin.file, origin.line + min(line, code.count("\n") + 1))
     remedy = "" if "\n" in code else "YAML ends a plain value at ` #`; if the line has one, quote all of it."
-    report.extend(
-        [Diagnostic(f"bash cannot read this: {message}", remedy, origin, key, "note" if lenient else "error")]
-    )
+    found = Diagnostic(f"bash cannot read this: {message}", remedy, origin, key, "note" if lenient else "error")
+    report.extend([found])

@@ -1,8 +1,7 @@
 """A hand-written script, read as its scheduler would read it."""
 
-from __future__ import annotations
-
 import codecs
+import functools
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -21,7 +20,8 @@ DIALECTS: dict[str, Dialect] = {name: part.DIALECT for name in DESCRIPTORS if (p
 
 _PREFIXES = [dialect.scheduler.prefix for dialect in DIALECTS.values()]
 _LIKE_A_DIRECTIVE = re.compile(r"([#!$]{0,2})([A-Za-z]{3,8}):?[ \t]+--?[A-Za-z]")
-_NAMES_A_PROGRAM = re.compile(r"<|\s[^\s=-]*\.(?:sh|py|slurm|sbatch)\b|(?<!-[oeD])\s\./\S")
+_SUFFIXES = "|".join(["sh", "py", *(suffix for dialect in DIALECTS.values() for suffix in dialect.suffixes)])
+_NAMES_A_PROGRAM = re.compile(rf"<|\s[^\s=-]*\.(?:{_SUFFIXES})\b|(?<!-[oeD])\s\./\S")
 _OTHER_SCHEDULER = re.compile(r"^#(PBS|\$|COBALT|MSUB|PJM|OAR) +-", re.MULTILINE)
 
 
@@ -44,13 +44,8 @@ class Script:
         self.launches = list(find_launches(self.commands))
         self.constants = Constants(self.body)
         self.use = generated.use_of(whole, self.body) if self.is_generated else self._use()
-        self._searched: dict[re.Pattern[str], bool] = {}
-
-    def mentions(self, pattern: re.Pattern[str]) -> bool:
-        """Whether the pattern occurs outside the comments."""
-        if pattern not in self._searched:
-            self._searched[pattern] = bool(pattern.search(self.body.code))
-        return self._searched[pattern]
+        self.mentions = functools.cache(lambda pattern: bool(pattern.search(self.body.code)))
+        """Whether a pattern occurs outside the comments."""
 
     def find(self, pattern: re.Pattern[str]) -> Iterator[re.Match[str]]:
         """Where the pattern occurs in text that may run."""

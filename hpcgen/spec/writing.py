@@ -1,7 +1,5 @@
 """Writing a profile's keys as YAML that reads back as the same text."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 
@@ -12,15 +10,10 @@ from hpcgen.shell import quoting
 _TAG = "tag:yaml.org,2002:"
 
 
-class _Dumper(yaml.BaseDumper):
-    """It knows no types, as the reader knows none, so `4` and `12:00:00` need no quotes."""
-
-
 def _node(value: Any, block: bool = False) -> yaml.Node:
     if isinstance(value, dict):
-        return yaml.MappingNode(
-            f"{_TAG}map", [(_node(key), _node(item)) for key, item in value.items()], None, None, True
-        )
+        pairs = [(_node(key), _node(item)) for key, item in value.items()]
+        return yaml.MappingNode(f"{_TAG}map", pairs, flow_style=True)
     if isinstance(value, (list, tuple)):
         return yaml.SequenceNode(f"{_TAG}seq", list(map(_node, value)), flow_style=True)
     text = "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
@@ -39,7 +32,8 @@ def entry(key: str | None, value: Any, depth: int = 0, comment: str = "") -> lis
         root: yaml.Node = yaml.SequenceNode(f"{_TAG}seq", [_node(value, block=True)], flow_style=False)
     else:
         root = yaml.MappingNode(f"{_TAG}map", [(_node(key), _node(value, block=True))], flow_style=False)
-    text = yaml.serialize(root, Dumper=_Dumper, width=1 << 20, allow_unicode=True)
+    # This dumper knows no types, as the reader knows none, so `4` and `12:00:00` need no quotes.
+    text = yaml.serialize(root, Dumper=yaml.BaseDumper, width=1 << 20, allow_unicode=True)
     lines = text.splitlines()
     if comment:
         lines[0] += f"  # {quoting.comment(comment)}"

@@ -1,13 +1,13 @@
 """This machine's topology, from sysfs and the GPU driver."""
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import replace
 from pathlib import Path
 
-from hpcgen.errors import Diagnostic
+import pynvml
+
+from hpcgen.errors import note
 from hpcgen.topology import nvml
 from hpcgen.topology.model import Gpu, NumaNode, Topology
 from hpcgen.topology.runtime import run_bash
@@ -21,8 +21,8 @@ def read_machine(root: Path = Path("/")) -> Topology:
     if not gpus:
         try:
             vendor, gpus = "nvidia", nvml.list_gpus()
-        except nvml.NoDriverError as error:
-            notes.append(Diagnostic(f"no GPU driver answers ({error}), so only the CPUs are known", severity="note"))
+        except pynvml.NVMLError as error:
+            notes.append(note(f"no GPU driver answers ({error}), so only the CPUs are known"))
     allowed = re.search(r"Cpus_allowed_list:\s*(\S+)", _read(root / "proc/self/status"))
     cpus = {cpu for node in nodes for cpu in node.cpus}
     return Topology(

@@ -1,7 +1,5 @@
 """What a source says about one node. None stands for what it does not say."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,15 +20,17 @@ def link_quality(link: str | None) -> int:
 
 @dataclass(frozen=True)
 class Gpu:
+    """Its fields are also the keys of `hpcgen topology --json`."""
+
     index: int
     numa: int | None = None
     cpus: tuple[int, ...] = ()
     name: str | None = None
     uuid: str | None = None
     bus_id: str | None = None
+    busy: bool | None = None
     links: Mapping[int, str] = field(default_factory=dict)
     nics: tuple[str, ...] = ()
-    busy: bool | None = None
 
 
 @dataclass(frozen=True)

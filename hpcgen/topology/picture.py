@@ -1,7 +1,5 @@
 """Draws a node for the terminal: a box for each NUMA node, a chip for each GPU and a cell for each core."""
 
-from __future__ import annotations
-
 import io
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -55,6 +53,15 @@ def plain_table(*headings: str) -> Table:
     return table
 
 
+def labelled(rows: Mapping[str, str | Text | None]) -> Table:
+    """A table of the values that are not empty, each after its label."""
+    table = plain_table("", "")
+    for label, value in rows.items():
+        if value:
+            table.add_row(label and Text(label, "bold"), value)
+    return table
+
+
 def filled_table(columns: Mapping[str, Sequence[str | Text]]) -> Table:
     """A table of the columns that are not empty."""
     shown = {heading: cells for heading, cells in columns.items() if any(cells)}
@@ -90,22 +97,15 @@ def draw_node(topology: Topology, cpus: Mapping[int, Mark], gpus: Mapping[int, M
     rows: list[RenderableType] = []
     for start in range(0, len(nodes), across):
         row = nodes[start : start + across]
-        tops = [
-            chips((gpu for gpu in topology.gpus if homes[gpu.index] is node), max(1, (box_width - 3) // 8))
-            for node in row
-        ]
+        chips_per_line = max(1, (box_width - 3) // 8)
+        tops = [chips((gpu for gpu in topology.gpus if homes[gpu.index] is node), chips_per_line) for node in row]
         top = max(map(len, tops))
         bodies = [
             [*lines, *[Text()] * (top + bool(top) - len(lines)), *cells(node)]
             for lines, node in zip(tops, row, strict=True)
         ]
-        grid = Table.grid()
-        grid.add_row(
-            *(
-                _frame(topology, node, body, box_width, max(map(len, bodies)))
-                for node, body in zip(row, bodies, strict=True)
-            )
-        )
+        grid, height = Table.grid(), max(map(len, bodies))
+        grid.add_row(*(_frame(topology, node, body, box_width, height) for node, body in zip(row, bodies, strict=True)))
         rows.append(grid)
     if strays := chips((gpu for gpu in topology.gpus if not homes[gpu.index]), 4):
         rows += [Text.assemble(line, ("  next to no known cores", FRAME)) for line in strays]
@@ -133,11 +133,7 @@ def _frame(topology: Topology, node: NumaNode, body: Sequence[Text], width: int,
 
 
 def assumptions(topology: Topology) -> list[RenderableType]:
-    if not topology.assumptions:
-        return []
-    table = plain_table("", "")
-    table.add_row(Text("Assumed", "bold"), "\n".join(topology.assumptions))
-    return ["", table]
+    return ["", labelled({"Assumed": "\n".join(topology.assumptions)})] if topology.assumptions else []
 
 
 def describe(topology: Topology, width: int) -> RenderableType:
@@ -177,9 +173,7 @@ def _gpu_table(gpus: Sequence[Gpu]) -> Table:
 def _links(gpus: Sequence[Gpu]) -> list[RenderableType]:
     kinds = {link for gpu in gpus for link in gpu.links.values()}
     if len(kinds) < 2:
-        return [
-            line for kind in kinds for line in ("", Text.assemble(("Links", "bold"), f"  {kind} between any two GPUs"))
-        ]
+        return ["", Text.assemble(("Links", "bold"), f"  {kinds.pop()} between any two GPUs")] if kinds else []
     table = plain_table("Links", *(str(gpu.index) for gpu in gpus))
     for gpu in gpus:
         links = (gpu.links.get(other.index, "·") for other in gpus)

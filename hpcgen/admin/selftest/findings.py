@@ -1,33 +1,40 @@
-"""What the test job printed."""
-
-from __future__ import annotations
+"""What the test job printed, once it has ended."""
 
 import contextlib
 import re
-from typing import NamedTuple
+import time
+from typing import Annotated, NamedTuple
 
-from hpcgen.schedulers.client import Client
+from pydantic import BaseModel, BeforeValidator, Field
+
+from hpcgen.errors import refusal
+from hpcgen.lifecycle.logs import read_log
+from hpcgen.lifecycle.watching import pauses
+from hpcgen.schedulers.client import Client, Record
 from hpcgen.units import parse_ids
 
 Fields = dict[str, str]
 
 _ROUTINE = re.compile(r"rank \d+ of \d+: GPU|running unbound")
+# A shared file system may show a log only some time after the job has ended.
+LOG_SECONDS = 60
+_Ids = Annotated[frozenset[int], BeforeValidator(parse_ids)]
 
 
-class Rank(NamedTuple):
+class Rank(BaseModel, defer_build=True):
     rank: int
     host: str
     node: str
     """The scheduler's name for the host, which some launchers leave at that of the first."""
     gpu: str
     """Its entry in the GPU list."""
-    number: int | None
+    number: Annotated[int | None, BeforeValidator(lambda text: text or None)]
     bus: str
     in_sight: int
     """How many GPUs the driver lists for this rank."""
-    under_mps: bool
-    cpus: frozenset[int]
-    near: frozenset[int]
+    under_mps: Annotated[bool, BeforeValidator(bool), Field(alias="mps")]
+    cpus: _Ids
+    near: _Ids
     """The CPUs next to its GPU; none if the kernel does not say."""
     online: int
     env: str
@@ -46,7 +53,22 @@ class Findings(NamedTuple):
     """The other lines of the log, by the last step before them."""
 
 
-def read_findings(log: str, client: Client) -> Findings:
+def findings_of(client: Client, record: Record) -> Findings:
+    deadline = time.monotonic() + LOG_SECONDS * (record.state == "done")
+    for pause in pauses():
+        log = read_log(client, record)
+        if "end" in (findings := _read(log, client)).steps or time.monotonic() > deadline:
+            break
+        time.sleep(pause)
+    if not log:
+        remedy = "Run selftest in a folder that the compute nodes can write to."
+        if record.state == "cancelled":
+            remedy = ""
+        raise refusal(f"job {record.id} has ended ({record.reason or record.state}) and left no log here", remedy)
+    return findings
+
+
+def _read(log: str, client: Client) -> Findings:
     findings = Findings([], {}, [], {}, {})
     step = ""
     if client.report_marks:  # the report comes first, and may quote the script
@@ -60,7 +82,7 @@ def read_findings(log: str, client: Client) -> Findings:
         fields = dict(re.findall(r"\t(\w+)=([^\t]*)", found[2]))
         with contextlib.suppress(KeyError, ValueError):  # a line that was cut short counts as missing
             if found[1] == "rank":
-                findings.ranks.append(_rank(fields))
+                findings.ranks.append(Rank.model_validate(fields))
             elif found[1] == "allocation":
                 findings.allocation[fields["host"]] = frozenset(parse_ids(fields["gpus"]))
             elif found[1] == "world":
@@ -70,22 +92,3 @@ def read_findings(log: str, client: Client) -> Findings:
                 findings.steps[step] = fields
     findings.ranks.sort(key=lambda rank: rank.rank)
     return findings
-
-
-def _rank(fields: Fields) -> Rank:
-    return Rank(
-        rank=int(fields["rank"]),
-        host=fields["host"],
-        node=fields["node"],
-        gpu=fields["gpu"],
-        number=int(fields["number"]) if fields["number"] else None,
-        bus=fields["bus"],
-        in_sight=int(fields["in_sight"]),
-        under_mps=bool(fields["mps"]),
-        cpus=frozenset(parse_ids(fields["cpus"])),
-        near=frozenset(parse_ids(fields["near"])),
-        online=int(fields["online"]),
-        env=fields["env"],
-        setup=fields["setup"],
-        folder=fields["folder"],
-    )

@@ -1,17 +1,14 @@
 """The test job: its size, its queue and its script."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from hpcgen.admin.trials import trial_job
-from hpcgen.errors import HpcgenError, Report, refusal
+from hpcgen.errors import HpcgenError, refusal
 from hpcgen.model import Plan
-from hpcgen.pipeline import Planned
-from hpcgen.resolve.planning import resolve
+from hpcgen.pipeline import Planned, plan_job
 from hpcgen.shell import quoting
 from hpcgen.spec.documents import Document, from_mapping
 from hpcgen.spec.profiles import Profile
@@ -34,7 +31,8 @@ def plan_test(profile: Profile, settings: Sequence[Document], force: bool) -> Pl
         try:
             # The script depends on the node type and the launcher, which only a plan knows.
             draft = _plan(size | {"script": "launch true"}, profile, settings, force).plan
-            return _plan(size | {"script": _script(draft)}, profile, settings, force)
+            script = str(parts_for(draft).selftest.script(list(dict.fromkeys(compilers(draft)))))
+            return _plan(size | {"script": script}, profile, settings, force)
         except HpcgenError as error:
             refusals.append(error)
     raise refusals[0]
@@ -52,14 +50,7 @@ def _sizes(profile: Profile, settings: Sequence[Document]) -> list[dict[str, Any
 def _plan(keys: dict[str, Any], profile: Profile, settings: Sequence[Document], force: bool) -> Planned:
     fixed = {"name": "selftest", "walltime": "5m", "strict": False, "output": "selftest-%j.out", "error": None}
     delivered = {"env": {"SELFTEST_ENV": ENV_VALUE}, "setup": f"SELFTEST_SETUP={quoting.quote(SETUP_VALUE)}"}
-    job = from_mapping(fixed | delivered | keys, FILE)
-    report = Report(FILE, job.origins)
-    plan = resolve([job, *settings], profile, (), report, force=force)
-    return Planned(plan, report.in_order())
-
-
-def _script(plan: Plan) -> str:
-    return str(parts_for(plan).selftest.script(list(dict.fromkeys(compilers(plan)))))
+    return plan_job(from_mapping(fixed | delivered | keys, FILE), profile, settings, force=force)
 
 
 def compilers(plan: Plan) -> Iterator[str]:

@@ -1,7 +1,5 @@
 """The `#BSUB` directives for a plan."""
 
-from __future__ import annotations
-
 import re
 
 from hpcgen.errors import Report
@@ -11,9 +9,6 @@ from hpcgen.schedulers.lsf.gpus import gpu_request, has
 from hpcgen.units import divide_up, format_size
 
 KILOBYTES_IN = {"KB": 1, "MB": 1 << 10, "GB": 1 << 20, "TB": 1 << 30}
-
-# LSF warns every process of the job at once. Only a signal that they all ignore by default leaves the launchers alive.
-WARNING_SIGNAL = "URG"
 
 
 def directives(plan: Plan, report: Report) -> list[Directive]:
@@ -35,12 +30,13 @@ def directives(plan: Plan, report: Report) -> list[Directive]:
     if conditions := _conditions(plan):
         header += [Directive("-w", " && ".join(conditions)), Directive("-ti")]
     if job.checkpoint:
-        header += [Directive("-wa", WARNING_SIGNAL), Directive("-wt", str(divide_up(job.checkpoint.before, 60)))]
+        # LSF warns every process at once. Only a signal that they all ignore by default leaves the launchers alive.
+        header.append(Directive("-wa", plan.scheduler.warning_signal(job)))
+        header.append(Directive("-wt", str(divide_up(job.checkpoint.before, 60))))
         header += [Directive("-Q", str(REQUEUE_STATUS))] if job.checkpoint.requeue else []
     if plan.qos:
-        report.note(
-            "qos", "ignored, since LSF has no QOS", 'For a service class, add `lsf: {directives: ["-sla NAME"]}`.'
-        )
+        remedy = 'For a service class, add `lsf: {directives: ["-sla NAME"]}`.'
+        report.note("qos", "ignored, since LSF has no QOS", remedy)
     return header
 
 

@@ -1,7 +1,5 @@
 """The hosts, slots, memory and GPUs of a `#BSUB` header, which are spread over -n, -R, -M and -gpu."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -12,7 +10,6 @@ from hpcgen.schedulers.reading import Reading, ResourceSets, Stated, Use, count
 from hpcgen.spec.fields import Memory
 from hpcgen.units import divide_up, format_size
 
-_SECTIONS = ("select", "order", "rusage", "span", "same", "cu", "affinity", "stripe")
 _LEGACY_GPUS = {"ngpus_excl_p": "exclusive_process", "ngpus_shared": "shared", "ngpus_excl_t": "", "ngpus_physical": ""}
 _SAID_BY_KEYS = {"num", "mode", "mps", "j_exclusive", "gmodel", "gtile", "nvlink", "glink", "mig", "gmem"}
 _CORES = re.compile(r"(?:core|thread)(?:\(([1-9][0-9]{0,5})(?:[^()]|\([^()]*\))*\))?(?:\*([1-9][0-9]{0,5}))?")
@@ -27,23 +24,12 @@ _ILLEGAL_TOGETHER = (
 )
 
 
-def read_layout(reading: Reading, use: Use, settings: LsfSettings) -> None:
-    layout = _Layout(reading, use, settings)
-    if reading.header.get("-nnodes"):
-        layout.add_whole_nodes()
-    else:
-        layout.add_slots()
-    layout.add_gpus()
-    layout.add_memory()
-    layout.add_other_sections()
-
-
 def _terms(text: str) -> list[tuple[str, str]]:
     """The sections of a -R string, with one for each resource of an rusage."""
     terms: list[tuple[str, str]] = []
     for name, content in requirements.sections(text):
-        if name not in _SECTIONS:
-            raise BadValue(f"`{name}` is not a section", did_you_mean(name, _SECTIONS))
+        if name not in requirements.SECTIONS:
+            raise BadValue(f"`{name}` is not a section", did_you_mean(name, requirements.SECTIONS))
         if name == "rusage" and not re.search(r"\|\||duration|decay|\(|ngpus_physical[^,]*:", content):
             terms += [(name, term.replace(" ", "")) for term in requirements.usage(content).values()]
         else:
@@ -68,7 +54,7 @@ def _used_by_jsrun(launches: Iterable[ResourceSets], nodes: int) -> dict[str, in
     return {"tasks_per_node": tasks, "cpus_per_task": divide_up(cpus, tasks), "gpus_per_node": gpu_count or None}
 
 
-class _Layout:
+class Layout:
     def __init__(self, reading: Reading, use: Use, settings: LsfSettings) -> None:
         self.reading, self.use, self.settings, self.header = reading, use, settings, reading.header
         self.findings = reading.header.findings
@@ -84,6 +70,15 @@ class _Layout:
         self.slots_per_host: int | None = None
         self.slots_as_placed = 1
         """On each host. Where LSF has a choice, this is for the fewest hosts that it could take."""
+
+    def read(self) -> None:
+        if self.header.get("-nnodes"):
+            self.add_whole_nodes()
+        else:
+            self.add_slots()
+        self.add_gpus()
+        self.add_memory()
+        self.add_other_sections()
 
     def take(self, pattern: str) -> tuple[Stated | None, str]:
         """Removes the sections that match, and returns the last of them with the pattern's group."""
@@ -118,7 +113,8 @@ class _Layout:
 
     def add_slots(self) -> None:
         reading, number = self.reading, self.header.get("-n")
-        slots = self.header.parse(number, values.slots) if number else 1
+        fewest, is_exact = (self.header.parse(number, values.slots) or (0, False)) if number else (1, True)
+        slots = fewest if is_exact else None
         span, content = self.take(r"span\[(.*)\]")
         affinity, binding = self.take(r"affinity\[(.*)\]")
         kind, size = (span and self.header.parse(span, lambda _: _span(content))) or ("", None)
@@ -142,8 +138,8 @@ class _Layout:
         cores = int(found[1] or 1) * int(found[2] or 1) if found else 1
         if not slots or not per_host:
             known = number and not self.compound and self.header.unreadable.isdisjoint(generated)
-            fewest = values.fewest_slots(number.text) if number and known else 0
-            reading.add_placement(stated, self.place(fewest, size if kind == "ptile" else None, cores), generated)
+            placed = self.place(fewest, size if kind == "ptile" else None, cores) if known else {}
+            reading.add_placement(stated, placed, generated)
             return
         self.slots_per_host = self.slots_as_placed = per_host
         reading.nodes, reading.cpus = slots // per_host, slots * cores
@@ -155,8 +151,6 @@ class _Layout:
         reading.add(stated, keys, form="both" if affinity else "keys", generated=generated, fallback="both", note=note)
 
     def place(self, slots: int, at_most: int | None, cores: int) -> dict[str, int]:
-        if not slots:
-            return {}
         hosts = divide_up(slots, at_most or slots)
         self.slots_as_placed = divide_up(slots, hosts)
         ranks = self.ranks_per_host(self.slots_as_placed, hosts)
@@ -263,9 +257,8 @@ class _Layout:
         reading, settings = self.reading, self.settings
         reservation, text = self.take(r"rusage\[mem=([^,:|]*)\]")
         limit = self.header.get("-M")
-        reserved = self.per_host(
-            reservation and self.header.parse(reservation, lambda _: values.amount(text)), settings.memory_scope
-        )
+        amount = reservation and self.header.parse(reservation, lambda _: values.amount(text))
+        reserved = self.per_host(amount, settings.memory_scope)
         limited = self.per_host(self.header.value("-M", values.amount), settings.limit_scope)
         if limit and not reservation and not any("mem" in stated.text for stated in self.sections):
             message = "-M caps the job's memory but sets none aside, so unless the site does, the host may run out"
@@ -275,9 +268,8 @@ class _Layout:
             if reservation or limit:
                 note = "the memory stays raw: sites differ in its unit, and in whether it is for each slot or host"
                 remedy = "Import with `-p SITE`, whose profile has `memory_unit` and `memory_scope`, or write `memory`."
-                reading.add(
-                    [reservation, limit], generated=("-M",) * bool(settings.limit_scope), note=note, remedy=remedy
-                )
+                generated = ("-M",) * bool(settings.limit_scope)
+                reading.add([reservation, limit], generated=generated, note=note, remedy=remedy)
             return
         reading.memory = Memory(megabytes)
         # The key writes a limit wherever the profile knows how, and that may kill a job that had none.

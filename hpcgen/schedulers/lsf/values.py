@@ -1,7 +1,5 @@
 """The values of bsub's options. Each function raises `BadValue` for what bsub refuses."""
 
-from __future__ import annotations
-
 import math
 import re
 from decimal import Decimal
@@ -36,16 +34,12 @@ def run_limit(text: str) -> int:
     return (int(found[1] or 0) * 60 + int(found[2])) * 60
 
 
-def slots(text: str) -> int | None:
-    """None if the text leaves LSF a choice."""
+def slots(text: str) -> tuple[int, bool]:
+    """The fewest, and whether that leaves LSF no choice."""
     found = re.fullmatch(r"0*([1-9][0-9]{0,8})(?:, ?0*([1-9][0-9]{0,8}))?", text.strip())
     if not found or int(found[1]) > int(found[2] or found[1]):
         raise BadValue("it is not a number of slots", "Write a number, or `MIN,MAX`.")
-    return int(found[1]) if found[2] in (None, found[1]) else None
-
-
-def fewest_slots(text: str) -> int:
-    return slots(text.partition(",")[0]) or 1
+    return int(found[1]), found[2] in (None, found[1])
 
 
 class Amount(NamedTuple):
@@ -76,9 +70,8 @@ def gpu_keys(text: str) -> dict[str, str]:
     for term in filter(None, map(str.strip, text.split(":"))) if text.strip() != "-" else ():
         key, _, value = (piece.strip() for piece in term.partition("="))
         if key not in _GPU_KEYS:
-            raise BadValue(
-                f"`{key}` is not a key", did_you_mean(key, _GPU_KEYS) or "Write it like `num=1:mode=shared`."
-            )
+            remedy = did_you_mean(key, _GPU_KEYS) or "Write it like `num=1:mode=shared`."
+            raise BadValue(f"`{key}` is not a key", remedy)
         if not re.fullmatch(_GPU_KEYS[key], value, re.IGNORECASE):
             choices = _GPU_KEYS[key].split("|")
             remedy = f"Use {' or '.join(choices[:2])}." if all(map(str.isidentifier, choices)) else "Correct it."

@@ -1,12 +1,10 @@
 """The nodes, tasks, CPUs and GPUs of an `#SBATCH` header, which sbatch works out from each other."""
 
-from __future__ import annotations
-
 import re
 
 from hpcgen.errors import counted
 from hpcgen.schedulers.reading import Form, Reading, Stated, Use, count
-from hpcgen.schedulers.slurm import values
+from hpcgen.schedulers.slurm import options, values
 from hpcgen.units import divide_up
 
 _SHAPE = ("--nodes", "--ntasks", "--ntasks-per-node")
@@ -18,19 +16,12 @@ _TASK_VARIABLES = frozenset({"SLURM_NTASKS", "SLURM_NPROCS", "SLURM_NTASKS_PER_N
 _TASK_VARIABLES |= {"SLURM_CPUS_PER_TASK", "SLURM_GPUS_PER_TASK"}
 
 
-def read_layout(reading: Reading, use: Use) -> None:
-    layout = _Layout(reading, use)
-    layout.count_nodes_and_tasks()
-    layout.place()
-    layout.add_gpus()
-    layout.add_tasks_and_cpus()
-
-
-class _Layout:
+class Layout:
     def __init__(self, reading: Reading, use: Use) -> None:
         self.reading, self.use, self.header = reading, use, reading.header
         header = reading.header
-        self.nodes = header.value("--nodes", values.node_count)
+        self.fewest_nodes, is_exact = header.value("--nodes", values.node_count) or (1, False)
+        self.nodes = self.fewest_nodes if is_exact else None
         self.tasks = header.value("--ntasks", count)
         self.at_most = header.value("--ntasks-per-node", count)
         self.cpus_per_task = header.value("--cpus-per-task", count)
@@ -47,9 +38,15 @@ class _Layout:
         """Nodes, and tasks on each. Where Slurm has a choice, these are the fewest nodes that it could take."""
         self.notes: list[str] = []
 
+    def read(self) -> None:
+        self.count_nodes_and_tasks()
+        self.place()
+        self.add_gpus()
+        self.add_tasks_and_cpus()
+
     def keeps_variable(self, option: str) -> bool:
         """Whether the body reads a variable that Slurm sets only along with this option."""
-        return f"SLURM_{option[2:].upper().replace('-', '_')}" in self.use.variables
+        return f"SLURM_{options.variable(option)}" in self.use.variables
 
     def total(self, option: str) -> int:
         return sum(kind.number for kind in self.gpus.get(option) or ())
@@ -61,14 +58,11 @@ class _Layout:
             return
         if not header.get("--nodes"):
             self.nodes = self.implied_nodes()
-        nodes = self.nodes
-        self.reading.nodes = nodes
-        if not nodes:
-            self.reading.tasks = tasks
-        elif tasks:
-            self.reading.tasks = tasks
+        nodes = self.reading.nodes = self.nodes
+        self.reading.tasks = tasks
+        if nodes and tasks:
             self.per_node = tasks // nodes if self.tasks_fit(tasks, nodes) else None
-        elif self.at_most or not header.get(*_LEAVE_TASKS_OPEN) or not self.use.launches:
+        elif nodes and (self.at_most or not header.get(*_LEAVE_TASKS_OPEN) or not self.use.launches):
             self.per_node = None if header.get("--ntasks-per-gpu") else self.at_most or 1
             self.reading.tasks = self.per_node and self.per_node * nodes
 
@@ -81,7 +75,7 @@ class _Layout:
         if self.nodes and self.per_node:
             self.placed = self.nodes, self.per_node
         elif header.unreadable.isdisjoint(_SHAPE) and (stated or not self.names_several_nodes()):
-            nodes = self.nodes or (values.fewest_nodes(stated.text) if stated else 1)
+            nodes = self.nodes or self.fewest_nodes
             if self.tasks and self.at_most:
                 nodes = max(nodes, divide_up(self.tasks, self.at_most))
             gpus = self.total("--gpus") or nodes * (self.total("--gres") or self.total("--gpus-per-node"))
@@ -118,18 +112,15 @@ class _Layout:
             remedy = "Remove --ntasks, or make the counts agree."
             harmless = not self.header.get("--nodes") or (tasks < nodes * at_most and not self.use.launches)
             findings.error("task-count", line, f"{message}, {result}", remedy, mild=harmless)
-            fits = not tasks % nodes and tasks < nodes * at_most
-            self.notes += [f"each node now gets {tasks // nodes} tasks, where Slurm had a choice"] * (
-                fits and nodes > 1
-            )
-            return fits
-        if not at_most and 1 < nodes < tasks:
+            if tasks > nodes * at_most:
+                return False
+        elif not at_most and 1 < nodes < tasks and self.gpus and "--gpus-per-task" not in self.gpus:
             message = (
                 f"Slurm may spread {tasks} tasks unevenly over the {nodes} nodes, such as all but one on the first"
             )
-            if self.gpus and "--gpus-per-task" not in self.gpus:
-                findings.note("task-count", line, message, "Use --ntasks-per-node in place of --ntasks.")
-            self.notes += [f"each node now gets {tasks // nodes} tasks, where Slurm had a choice"] * (not tasks % nodes)
+            findings.note("task-count", line, message, "Use --ntasks-per-node in place of --ntasks.")
+        if nodes > 1 and not tasks % nodes and tasks != nodes * (at_most or 1):
+            self.notes.append(f"each node now gets {tasks // nodes} tasks, where Slurm had a choice")
         return not tasks % nodes
 
     def gpus_per_node(self, option: str) -> int | None:
@@ -143,13 +134,8 @@ class _Layout:
     def gpus_as_placed(self) -> int:
         """Enough on each node for every option."""
         nodes, tasks = self.placed or (1, 1)
-        amounts = (
-            divide_up(self.total(option), nodes)
-            if option == "--gpus"
-            else self.total(option) * (tasks if option in _PER_TASK else 1)
-            for option in self.gpus
-        )
-        return max(amounts, default=0)
+        totals = ((option, self.total(option) * (tasks if option in _PER_TASK else 1)) for option in self.gpus)
+        return max((divide_up(total, nodes) if option == "--gpus" else total for option, total in totals), default=0)
 
     def add_gpus(self) -> None:
         reading, header = self.reading, self.header
@@ -213,9 +199,8 @@ class _Layout:
             # With a task count in the header, the body's `srun -n 8` or mpirun would find too few slots.
             part.omit = ("--ntasks-per-node",) * (not states_tasks and self.use.launches and not self.use.by_hpcgen)
         else:
-            reading.add_placement(
-                shape, dict(zip(("nodes", "tasks_per_node"), self.placed or (), strict=False)), _SHAPE
-            )
+            placed = dict(zip(("nodes", "tasks_per_node"), self.placed or (), strict=False))
+            reading.add_placement(shape, placed, _SHAPE)
         self.add_cpus(of_cpus, each)
 
     def add_cpus(self, stated: list[Stated], each: int | None) -> None:
@@ -232,6 +217,5 @@ class _Layout:
         elif reading.whole_nodes or (reading.gpus_per_node and not self.use.by_hpcgen):
             # One CPU for each task would take the place of what the site gives with a GPU or a node.
             note = "the script leaves its CPUs to the site, so the job omits --cpus-per-task"
-            reading.add(
-                [], omit=("--cpus-per-task",), note=note, remedy="To choose, write `cpus_per_task` in its place."
-            )
+            remedy = "To choose, write `cpus_per_task` in its place."
+            reading.add([], omit=("--cpus-per-task",), note=note, remedy=remedy)

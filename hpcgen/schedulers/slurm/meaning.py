@@ -1,7 +1,5 @@
 """What an `#SBATCH` header asks for, and which job keys say the same."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 
@@ -9,7 +7,7 @@ from hpcgen.errors import BadValue
 from hpcgen.model import Directive
 from hpcgen.schedulers.reading import EarlySignal, Header, Reading, Use
 from hpcgen.schedulers.slurm import values
-from hpcgen.schedulers.slurm.layout import read_layout
+from hpcgen.schedulers.slurm.layout import Layout
 from hpcgen.spec.arrays import Array, parse_array
 from hpcgen.spec.fields import Memory
 from hpcgen.spec.profiles import Profile
@@ -39,7 +37,7 @@ def interpret(header: Header, use: Use, site: Site | None) -> Reading:
     if (exclusive := header.get("--exclusive")) and exclusive.value is None:
         reading.whole_nodes = True
         reading.add([exclusive], {"exclusive": True})
-    read_layout(reading, use)
+    Layout(reading, use).read()
     _memory(reading)
     _array(reading, use)
     _logs(reading)
@@ -111,9 +109,8 @@ def _logs(reading: Reading) -> None:
         portable = path and not _ONLY_SLURMS_PATTERN.search(path.replace("%%", ""))
         reading.add([stated], {stated.option[2:]: path if portable else None})
     if not header.get("--output"):
-        reading.add(
-            [], {"output": "slurm-%A_%a.out" if header.get("--array") else "slurm-%j.out"}, generated=("--output",)
-        )
+        default = "slurm-%A_%a.out" if header.get("--array") else "slurm-%j.out"
+        reading.add([], {"output": default}, generated=("--output",))
 
 
 def _mail(reading: Reading) -> None:

@@ -1,7 +1,5 @@
 """Which lines of a script sbatch obeys."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Container, Sequence
 
@@ -96,4 +94,5 @@ DIALECT = Dialect(
     implied={("--kill-on-invalid-dep", "yes"): "after.", ("--ignore-pbs", None): ""},
     additions=meaning.additions,
     check_site=meaning.check_site,
+    suffixes=["slurm", "sbatch"],
 )

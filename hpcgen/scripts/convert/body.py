@@ -1,7 +1,6 @@
 """A script's body as job keys that behave as it did."""
 
-from __future__ import annotations
-
+import itertools
 import os
 import re
 
@@ -102,9 +101,8 @@ def _make_variables_portable(draft: Draft, reading: Reading) -> dict[int, str]:
 def _keep_defaults_out(draft: Draft) -> None:
     """Unsets what every rendered script exports, where that would change how the program runs."""
     body = draft.script.body
-    first_read = min(
-        (found.start for found in body.references if found.name == "OMP_NUM_THREADS"), default=len(body.code)
-    )
+    reads = (found.start for found in body.references if found.name == "OMP_NUM_THREADS")
+    first_read = min(reads, default=len(body.code))
     if not any(
         name == "OMP_NUM_THREADS" and value.end <= first_read
         for command in body.calls("export", "setenv")
@@ -159,13 +157,7 @@ def _write_rest(draft: Draft) -> None:
 
 def _prose(script: Script, below: int) -> list[str]:
     """The comments above a line, except those next to a directive, which speak of its syntax."""
-    comments: list[str] = []
-    paragraph: dict[int, str] = {}
-    for number, line in enumerate([*script.lines[: below - 1], ""], 1):
-        if line.strip():
-            paragraph[number] = line.strip()
-            continue
-        if script.header.lines.isdisjoint(paragraph):
-            comments += [text for text in paragraph.values() if text[0] == "#" and text[:2] != "#!"]
-        paragraph = {}
-    return comments
+    lines = enumerate(map(str.strip, script.lines[: below - 1]), 1)
+    paragraphs = (dict(run) for has_text, run in itertools.groupby(lines, key=lambda line: bool(line[1])) if has_text)
+    texts = (text for paragraph in filter(script.header.lines.isdisjoint, paragraphs) for text in paragraph.values())
+    return [text for text in texts if text[0] == "#" and text[:2] != "#!"]

@@ -1,7 +1,5 @@
 """Faults in how a script starts its ranks and gives them GPUs."""
 
-from __future__ import annotations
-
 import re
 
 from hpcgen.errors import counted
@@ -43,9 +41,8 @@ def check_ranks(script: Script, reading: Reading) -> None:
     _check_early_ranks(script, reading)
     _check_workers(script, reading)
     for launch in (launch for launch in script.launches if script.body.runs(launch.word.start)):
-        _check_nodes(script, reading, launch)
-        _check_count(script, reading, launch)
-        _check_sharing(script, reading, launch)
+        for check in (_check_nodes, _check_count, _check_sharing):
+            check(script, reading, launch, script.body.line_at(launch.word.start))
     if (reading.nodes or 1) > 1 and not script.use.launches and not _REACHES_NODES.search(script.body.code):
         message = f"the script runs on the first of its {reading.nodes} nodes, and starts nothing on the others"
         remedy = "Ask for one node, or start the program with a launcher."
@@ -77,9 +74,8 @@ def _check_gpu_lists(script: Script, reading: Reading) -> None:
             findings.error("gpu-from-rank", line, message, remedy, mild=reading.whole_nodes)
     for found in script.find(_FORWARDS) if script.use.launches else ():
         message = f"forwarding {found[1]} gives every host the first host's list, though each has its own"
-        findings.error(
-            "forwarded-gpus", body.line_at(found.start()), message, "Remove the option.", mild=reading.nodes == 1
-        )
+        line = body.line_at(found.start())
+        findings.error("forwarded-gpus", line, message, "Remove the option.", mild=reading.nodes == 1)
 
 
 def _check_early_ranks(script: Script, reading: Reading) -> None:
@@ -137,16 +133,15 @@ def _ranks_per_node(script: Script, reading: Reading, launch: Launch) -> int | N
     return divide_up(total, reading.nodes) if total and reading.nodes else None
 
 
-def _check_nodes(script: Script, reading: Reading, launch: Launch) -> None:
+def _check_nodes(script: Script, reading: Reading, launch: Launch, line: int) -> None:
     if launch.launcher != "srun" or not reading.nodes or not script.header.get(*script.options.nodes):
         return
     if (wanted := script.constants.number(launch.option("-N", "--nodes")) or 0) > reading.nodes:
         message = f"srun asks for {wanted} nodes, but the job has {reading.nodes}, so it starts nothing"
-        line = script.body.line_at(launch.word.start)
         script.findings.error("task-count", line, message, "Make the two agree, or leave the count out.")
 
 
-def _check_count(script: Script, reading: Reading, launch: Launch) -> None:
+def _check_count(script: Script, reading: Reading, launch: Launch, line: int) -> None:
     total = script.constants.number(launch.total)
     if not total or not reading.tasks or total <= reading.tasks or launch.launcher in ("jsrun", "lrun", "horovodrun"):
         return
@@ -157,30 +152,26 @@ def _check_count(script: Script, reading: Reading, launch: Launch) -> None:
         return
     message = f"{launch.launcher} starts {total} ranks, but the header asks for {counted(reading.tasks, 'task')}, "
     message += "which Open MPI refuses" if has_cpus else "so it fails or the ranks share CPUs"
-    line = script.body.line_at(launch.word.start)
     # Some sites give whole nodes to a header that counts only nodes.
     mild = has_cpus or not script.header.get(*script.options.tasks, *script.options.cpus)
     script.findings.error("task-count", line, message, "Make the two agree, or leave the count out.", mild=mild)
 
 
-def _check_sharing(script: Script, reading: Reading, launch: Launch) -> None:
+def _check_sharing(script: Script, reading: Reading, launch: Launch, line: int) -> None:
     ranks, gpus = _ranks_per_node(script, reading, launch), reading.gpus_per_node
     is_chore = launch.program and launch.program[0].text in ("hostname", "mkdir", "cp")
     if not ranks or not gpus or ranks == 1 or is_chore:
         return
-    line = script.body.line_at(launch.word.start)
     sharing = f"{ranks} ranks on each node share {counted(gpus, 'GPU')}"
     if ranks > gpus and not reading.mps and not script.mentions(_OWN_MPS):
         if reading.gpu_mode == "exclusive_process":
             message = f"{sharing}, but exclusive_process admits one process on each, so the others fail"
-            script.findings.error(
-                "exclusive-gpu", line, message, "Add mps=yes, use mode=shared, or run one rank per GPU."
-            )
+            remedy = "Add mps=yes, use mode=shared, or run one rank per GPU."
+            script.findings.error("exclusive-gpu", line, message, remedy)
         else:
             message = f"{sharing}, taking turns; the GPU count is for each node, not for each rank"
-            script.findings.note(
-                "shared-gpu", line, message, f"If each is to have its own, ask for {ranks} GPUs per node."
-            )
+            remedy = f"If each is to have its own, ask for {ranks} GPUs per node."
+            script.findings.note("shared-gpu", line, message, remedy)
     binds = reading.binds_gpus or launch.option("--gpus-per-task", "--ntasks-per-gpu", "--tres-bind") is not None
     if (binding := launch.option("--gpu-bind")) is not None:
         binds = "none" not in binding
@@ -204,9 +195,8 @@ def _check_workers(script: Script, reading: Reading) -> None:
         line = script.body.line_at(found.start())
         copies = (line in by_line and _ranks_per_node(script, reading, by_line[line])) or 1
         workers = f"{found[1]} starts {counted(each, 'worker')}"
-        workers += (
-            f" in each of {copies} tasks" * (copies > 1) + f" on a node that has {counted(gpus, 'GPU')} for the job"
-        )
+        workers += f" in each of {copies} tasks" * (copies > 1)
+        workers += f" on a node that has {counted(gpus, 'GPU')} for the job"
         remedy = f"Start one launcher on each node, with {found[1]}={gpus}."
         if each * copies > gpus:
             script.findings.error("nproc", line, f"{workers}, so some fail or share one", remedy)
