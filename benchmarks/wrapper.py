@@ -8,8 +8,6 @@ shell scripts that do nothing, since this machine lacks those GPUs and CPUs. The
 so is that of calling nvidia-smi under its time limit.
 """
 
-from __future__ import annotations
-
 import argparse
 import os
 import re

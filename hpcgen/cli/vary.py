@@ -1,7 +1,5 @@
 """`hpcgen render --vary`: a script for each combination of some keys' values."""
 
-from __future__ import annotations
-
 import functools
 import gc
 import itertools

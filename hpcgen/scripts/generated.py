@@ -27,8 +27,9 @@ def use_of(script: Body, users: Body) -> Use:
     nodes = sizes.get("HPCGEN_NODES") or sizes.get("hpcgen_nodes", 0)
     launches = find_launches([*script.commands, *script.listed])
     has_launcher = any(users.text[launch.word.start] == " " for launch in launches)
+    has_launcher |= "hpcgen_node" in script.functions or "hpcgen_per_node" in sizes
     # A site may call its launcher anything, but several nodes need one. Without, HPCGEN_NPROC counts GPUs.
-    if not (has_launcher or "hpcgen_per_node" in sizes or (nodes > 1 and "hpcgen_launch" in script.functions)):
+    if not (has_launcher or (nodes > 1 and "hpcgen_launch" in script.functions)):
         return Use(launches=bool(NAMES_A_LAUNCHER.search(users.code)))
     if STARTS_WORKERS.search(script.code) and re.search("--nproc.per.node|--num_(gpus|proc)", script.code):
         return Use(launches=True, ranks=0)

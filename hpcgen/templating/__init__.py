@@ -1,7 +1,5 @@
 """From a plan to the text of its script. Python works out values; the templates hold all of the bash."""
 
-from __future__ import annotations
-
 from hpcgen.model import Plan
 from hpcgen.resolve.shell_text import other_shell
 from hpcgen.results import seal

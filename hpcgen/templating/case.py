@@ -1,7 +1,5 @@
 """Which case a job is. The templates ask this, so that a script carries nothing for any other."""
 
-from __future__ import annotations
-
 import os
 import re
 from typing import Literal, NamedTuple

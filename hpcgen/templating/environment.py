@@ -1,7 +1,5 @@
 """The Jinja environment of the built-in templates."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import os

@@ -1,7 +1,5 @@
 """The filters through which a value reaches bash, and the tests that choose among them."""
 
-from __future__ import annotations
-
 import re
 import textwrap
 from collections.abc import Callable, Iterable

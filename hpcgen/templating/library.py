@@ -1,7 +1,5 @@
 """Where each of the script's functions is defined."""
 
-from __future__ import annotations
-
 import functools
 import re
 

@@ -1,7 +1,5 @@
 """The templates as one job sees them, and the functions that its lines need."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Iterable, Mapping

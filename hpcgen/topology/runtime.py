@@ -1,7 +1,5 @@
 """Calls the wrapper's own bash functions, so that what hpcgen shows is what a job does."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 import tempfile

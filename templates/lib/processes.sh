@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2046,SC2154
+# shellcheck shell=bash disable=SC2034,SC2046,SC2154
 
 # Prints the live processes whose mark starts with $1. A second argument narrows them to that session.
 hpcgen_marked() {
