@@ -75,7 +75,7 @@ class Parts:
 
     def functions(self, work: str) -> str:
         """The definitions of what the frame and the block `job` call, and of what that calls in turn."""
-        names = (*self._called, *dict.fromkeys(names_in(work)))
+        names = (*dict.fromkeys(names_in(work)), *self._called)
         if names not in self._definitions:
             found: dict[str, str] = {}
             self._define(names, found)

@@ -22,13 +22,13 @@ hpcgen_job() {
     seq 100 > numbers.txt
 }
 
+hpcgen_log() {
+    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
+}
+
 hpcgen_stop() {
     set -- "$@" ": ${BASH_COMMAND%%$'\n'*}"
     [[ $- != *e* ]] || hpcgen_log "line $2 ended with status $1${3#: return}"
-}
-
-hpcgen_log() {
-    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
 }
 
 hpcgen_die() {

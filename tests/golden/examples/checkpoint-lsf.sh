@@ -46,15 +46,6 @@ hpcgen_rank() {
     hpcgen_relay "${hpcgen_program[@]}"
 }
 
-hpcgen_log() {
-    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
-}
-
-hpcgen_die() {
-    hpcgen_log "error: $1"
-    exit "${2:-1}"
-}
-
 # Around a launch: after the warning no launch starts, and one that it has stopped ends this run.
 hpcgen_unless_warned() (
     hpcgen_status=0
@@ -78,6 +69,10 @@ hpcgen_end_stage() {
         [[ $(hpcgen_marked "$hpcgen_mark" "$_session") ]] || break
         sleep 0.1
     done
+}
+
+hpcgen_log() {
+    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
 }
 
 # hpcgen_stop_leftovers [SESSION [TENTHS]] waits, then ends all with our mark but pipes' readers: TERM, later KILL.
@@ -175,6 +170,11 @@ hpcgen_find_handlers() {
 # A process that has ended is there for `kill -0` until its parent has waited for it.
 hpcgen_is_alive() {
     grep -qs ') [^Z] ' "/proc/$1/stat"
+}
+
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    exit "${2:-1}"
 }
 
 # Runs the job in a subshell, so that neither its traps nor a signal can skip what follows.

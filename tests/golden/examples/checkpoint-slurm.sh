@@ -55,15 +55,6 @@ hpcgen_rank() {
     hpcgen_relay "${hpcgen_program[@]}"
 }
 
-hpcgen_log() {
-    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
-}
-
-hpcgen_die() {
-    hpcgen_log "error: $1"
-    exit "${2:-1}"
-}
-
 # Around a launch: after the warning no launch starts, and one that it has stopped ends this run.
 hpcgen_unless_warned() (
     hpcgen_status=0
@@ -90,6 +81,10 @@ hpcgen_end_stage() {
     # Slurm may end the ranks alone. The record says so, since after a status srun would kill those that still save.
     [[ $hpcgen_heard != TERM ]] || (set -C && echo "143 SIGTERM to $2 on $HOSTNAME" >"$hpcgen_record") 2>/dev/null
     [[ $hpcgen_heard != TERM || ! -e $hpcgen_record ]] || exit 0
+}
+
+hpcgen_log() {
+    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
 }
 
 # hpcgen_stop_leftovers [SESSION [TENTHS]] waits, then ends all with our mark but pipes' readers: TERM, later KILL.
@@ -187,6 +182,11 @@ hpcgen_find_handlers() {
 # A process that has ended is there for `kill -0` until its parent has waited for it.
 hpcgen_is_alive() {
     grep -qs ') [^Z] ' "/proc/$1/stat"
+}
+
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    exit "${2:-1}"
 }
 
 # Runs the job in a subshell, so that neither its traps nor a signal can skip what follows.

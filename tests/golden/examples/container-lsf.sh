@@ -89,13 +89,13 @@ hpcgen_rank() {
     (exec -- "${hpcgen_prefix[@]}" "${hpcgen_program[@]}")
 }
 
-hpcgen_log() {
-    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
-}
-
 hpcgen_die() {
     hpcgen_log "error: $1"
     exit "${2:-1}"
+}
+
+hpcgen_log() {
+    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
 }
 
 # Rank 0 runs on the first host. The port follows from job and element, and lies outside the range that Linux hands out.

@@ -90,14 +90,14 @@ hpcgen_rank() {
     (exec -- "${hpcgen_prefix[@]}" "${hpcgen_program[@]}")
 }
 
-hpcgen_log() {
-    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
-}
-
 hpcgen_die() {
     hpcgen_log "error: $1"
     sleep 0.3 # srun may drop the last line of a task that fails at once
     exit "${2:-1}"
+}
+
+hpcgen_log() {
+    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
 }
 
 # Rank 0 runs on the first host. The port follows from job and element, and lies outside the range that Linux hands out.

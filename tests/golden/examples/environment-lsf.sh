@@ -89,48 +89,6 @@ hpcgen_rank() {
     (exec -- "${hpcgen_prefix[@]}" "${hpcgen_program[@]}")
 }
 
-hpcgen_stop() {
-    set -- "$@" ": ${BASH_COMMAND%%$'\n'*}"
-    [[ $- != *e* ]] || hpcgen_log "line $2 ended with status $1${3#: return}"
-}
-
-hpcgen_log() {
-    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
-}
-
-hpcgen_die() {
-    hpcgen_log "error: $1"
-    exit "${2:-1}"
-}
-
-# Module systems are not written for `set -e`, which is off on the left of `||`.
-hpcgen_load() {
-    for hpcgen_name in "${MODULESHOME:-/usr/share/Modules}/init/bash" /etc/profile.d/{modules,lmod,z00_lmod}.sh; do
-        type module &>/dev/null || [[ ! -r $hpcgen_name ]] || source "$hpcgen_name" || :
-    done
-    type module &>/dev/null || hpcgen_die "there is no module command; set it up in init, or use shell: /bin/bash -l"
-    for hpcgen_name; do # Environment Modules 3 reports success whatever happens
-        module load "$hpcgen_name" || hpcgen_die "cannot load the module $hpcgen_name"
-        [[ ${MODULE_VERSION-} != 3.* || ${LOADEDMODULES-} == *"${hpcgen_name%/default}"* ]] ||
-            hpcgen_die "cannot load the module $hpcgen_name"
-    done
-}
-
-# The job's shell may be gone when cleanup starts. So it leaves its variables, functions and options in a file.
-hpcgen_save_shell() (
-    trap '' HUP INT TERM USR1 USR2
-    hpcgen_reset_shell
-    hpcgen_text=$(
-        declare -p $(compgen -v | grep -Evx -e 'BASH(_[A-Z_0-9]+|OPTS|PID)?|_|DIRSTACK|EPOCH.*|E?UID|FUNCNAME|GROUPS' \
-            -e 'HISTCMD|HOSTNAME|LINENO|OPTIND|PIPESTATUS|PPID|PWD|S?RANDOM|SECONDS|SHELLOPTS|SHLVL') 2>/dev/null
-        declare -f
-        umask -p
-        ulimit -S -{c,l,n,s,u,v} | sed -E 's,.*(-.)\) *(.*),ulimit -S \1 \2 2>/dev/null || ulimit -S \1 hard,'
-        echo "shopt -u extglob && shopt -s ${BASHOPTS//:/ } 2>/dev/null"$'\n'"set -o ${1//:/ -o }"
-    )
-    echo "shopt -s extglob"$'\n'"$hpcgen_text" >"/dev/fd/$hpcgen_saved"
-)
-
 # What follows is not written for the options that a job may set.
 hpcgen_reset_shell() {
     set +aCEefTux +o pipefail
@@ -147,6 +105,15 @@ hpcgen_pack() {
         declare -p "${!hpcgen_@}"
         declare -f $(compgen -A function hpcgen_ | grep -Evx 'hpcgen_(job|(own_)?cleanup)')
     )
+}
+
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    exit "${2:-1}"
+}
+
+hpcgen_log() {
+    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
 }
 
 # hpcgen_end_stage STATUS WHO. Few launchers say which rank failed first, or pass on its status, so it makes a file.
@@ -270,6 +237,39 @@ hpcgen_place() {
         }
     }' "${6:-$hpcgen_root/proc/self/status}" 2>/dev/null
 }
+
+hpcgen_stop() {
+    set -- "$@" ": ${BASH_COMMAND%%$'\n'*}"
+    [[ $- != *e* ]] || hpcgen_log "line $2 ended with status $1${3#: return}"
+}
+
+# Module systems are not written for `set -e`, which is off on the left of `||`.
+hpcgen_load() {
+    for hpcgen_name in "${MODULESHOME:-/usr/share/Modules}/init/bash" /etc/profile.d/{modules,lmod,z00_lmod}.sh; do
+        type module &>/dev/null || [[ ! -r $hpcgen_name ]] || source "$hpcgen_name" || :
+    done
+    type module &>/dev/null || hpcgen_die "there is no module command; set it up in init, or use shell: /bin/bash -l"
+    for hpcgen_name; do # Environment Modules 3 reports success whatever happens
+        module load "$hpcgen_name" || hpcgen_die "cannot load the module $hpcgen_name"
+        [[ ${MODULE_VERSION-} != 3.* || ${LOADEDMODULES-} == *"${hpcgen_name%/default}"* ]] ||
+            hpcgen_die "cannot load the module $hpcgen_name"
+    done
+}
+
+# The job's shell may be gone when cleanup starts. So it leaves its variables, functions and options in a file.
+hpcgen_save_shell() (
+    trap '' HUP INT TERM USR1 USR2
+    hpcgen_reset_shell
+    hpcgen_text=$(
+        declare -p $(compgen -v | grep -Evx -e 'BASH(_[A-Z_0-9]+|OPTS|PID)?|_|DIRSTACK|EPOCH.*|E?UID|FUNCNAME|GROUPS' \
+            -e 'HISTCMD|HOSTNAME|LINENO|OPTIND|PIPESTATUS|PPID|PWD|S?RANDOM|SECONDS|SHELLOPTS|SHLVL') 2>/dev/null
+        declare -f
+        umask -p
+        ulimit -S -{c,l,n,s,u,v} | sed -E 's,.*(-.)\) *(.*),ulimit -S \1 \2 2>/dev/null || ulimit -S \1 hard,'
+        echo "shopt -u extglob && shopt -s ${BASHOPTS//:/ } 2>/dev/null"$'\n'"set -o ${1//:/ -o }"
+    )
+    echo "shopt -s extglob"$'\n'"$hpcgen_text" >"/dev/fd/$hpcgen_saved"
+)
 
 # Runs the job in a subshell, so that neither its traps nor a signal can skip what follows.
 hpcgen_supervise() {

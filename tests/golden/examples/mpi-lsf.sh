@@ -67,15 +67,6 @@ hpcgen_rank() {
     (exec -- "${hpcgen_prefix[@]}" "${hpcgen_program[@]}")
 }
 
-hpcgen_log() {
-    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
-}
-
-hpcgen_die() {
-    hpcgen_log "error: $1"
-    exit "${2:-1}"
-}
-
 # Other hosts cannot see this file, so its settings and functions travel in a variable.
 hpcgen_pack() {
     export hpcgen_stage=$(
@@ -84,6 +75,15 @@ hpcgen_pack() {
         declare -p "${!hpcgen_@}"
         declare -f $(compgen -A function hpcgen_ | grep -Evx 'hpcgen_(job|(own_)?cleanup)')
     )
+}
+
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    exit "${2:-1}"
+}
+
+hpcgen_log() {
+    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
 }
 
 # hpcgen_end_stage STATUS WHO. Few launchers say which rank failed first, or pass on its status, so it makes a file.

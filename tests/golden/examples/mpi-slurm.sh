@@ -60,16 +60,6 @@ hpcgen_rank() {
     (exec -- "${hpcgen_prefix[@]}" "${hpcgen_program[@]}")
 }
 
-hpcgen_log() {
-    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
-}
-
-hpcgen_die() {
-    hpcgen_log "error: $1"
-    sleep 0.3 # srun may drop the last line of a task that fails at once
-    exit "${2:-1}"
-}
-
 # With an --mpi plug-in that does not suit it, an MPI makes each rank a world of its own and reports success.
 # So take the one for the MPI that the program links, else for the mpirun on PATH, else the cluster's.
 hpcgen_choose_mpi() {
@@ -89,6 +79,16 @@ hpcgen_choose_mpi() {
         hpcgen_die "the program's MPI needs srun's plug-in $_wanted, which is missing; use launcher: openmpi or mpich"
     [[ $hpcgen_mpi == pmix* ]] || export PMIX_MCA_gds=this-MPI-needs-the-plug-in-pmix # to fail a wrong MPI_Init
     [[ $hpcgen_mpi != @(pmix*|none) || ${I_MPI_PMI_LIBRARY-} ]] || export PMI_PORT=this-MPI-needs-the-plug-in-pmi2
+}
+
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    sleep 0.3 # srun may drop the last line of a task that fails at once
+    exit "${2:-1}"
+}
+
+hpcgen_log() {
+    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
 }
 
 # Other hosts cannot see this file, so its settings and functions travel in a variable.

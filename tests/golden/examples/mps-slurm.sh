@@ -69,85 +69,6 @@ hpcgen_rank() {
     (exec -- "${hpcgen_prefix[@]}" "${hpcgen_program[@]}")
 }
 
-hpcgen_log() {
-    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
-}
-
-hpcgen_die() {
-    hpcgen_log "error: $1"
-    sleep 0.3 # srun may drop the last line of a task that fails at once
-    exit "${2:-1}"
-}
-
-hpcgen_start_mps() {
-    {
-        (
-            set +euo pipefail
-            ulimit -Sx $((hpcgen_mark * 10))
-            hpcgen_keep_mps
-        ) <&"$hpcgen_mps_input" &
-    } >|"/dev/fd/$hpcgen_mps_output"
-    disown "$!" 2>/dev/null || : # or a plain `wait` in the job would never return
-    for ((hpcgen_ready = 0; hpcgen_ready < 1; )); do # a site's task prolog may print lines of its own
-        read -r -t 300 -u "$hpcgen_mps_output" hpcgen_text && [[ $hpcgen_text != *"MPS is down" ]] ||
-            hpcgen_die "MPS did not start on every host"
-        [[ $hpcgen_text != *"MPS is ready" ]] || hpcgen_ready=$((hpcgen_ready + 1))
-    done
-}
-
-# On each host: starts a daemon for its GPUs, and keeps it until standard input ends.
-hpcgen_keep_mps() {
-    trap hpcgen_quit_mps EXIT
-    hpcgen_find_gpus
-    type -P nvidia-cuda-mps-control >/dev/null || hpcgen_die "gpu.mps needs nvidia-cuda-mps-control, which is missing"
-    mkdir -m 700 "$hpcgen_mps_folder" || hpcgen_die "cannot make a folder for MPS"
-    local IFS=, _first _pipe
-    for ((_first = 0; _first < ${#hpcgen_gpus[@]}; _first += 2)); do
-        _pipe=$hpcgen_mps_folder/$_first hpcgen_mps_pipes+=("$hpcgen_mps_folder/$_first")
-        export CUDA_MPS_{PIPE,LOG}_DIRECTORY="$_pipe" CUDA_VISIBLE_DEVICES="${hpcgen_gpus[*]:_first:2}"
-        mkdir "$_pipe" && timeout -k 5 30 nvidia-cuda-mps-control -d </dev/null &>"$_pipe/start.log" &&
-            for _ in {1..200}; do
-                hpcgen_signal_mps 0 "$_pipe" && continue 2
-                sleep 0.1
-            done
-        hpcgen_die "the MPS daemon did not start: $(cat "$_pipe"/*.log)"
-    done
-    echo "MPS is ready"
-    read -r -t 99999999 _ # without -t, a login's TMOUT would end the wait
-    trap : HUP INT TERM # a signal that has just ended the job could reach us now, and cut the EXIT trap off
-}
-
-hpcgen_quit_mps() {
-    trap '' HUP INT TERM PIPE
-    for _pipe in "${hpcgen_mps_pipes[@]}"; do
-        echo quit | CUDA_MPS_PIPE_DIRECTORY=$_pipe timeout -s KILL 15 nvidia-cuda-mps-control >/dev/null ||
-            hpcgen_signal_mps TERM "$_pipe" &
-    done
-    wait
-    ((${#hpcgen_mps_pipes[@]} == 0)) || rm -rf "$hpcgen_mps_folder"
-    echo "MPS is down"
-} 2>/dev/null
-
-# hpcgen_signal_mps SIGNAL FOLDER fails if no daemon runs in that folder.
-hpcgen_signal_mps() {
-    kill "-$1" "$(<"$2/nvidia-cuda-mps-control.pid")"
-} 2>/dev/null
-
-# Takes the job's GPUs from the scheduler's list. A wedged driver leaves nvidia-smi unkillable, so read with a deadline.
-hpcgen_find_gpus() {
-    local _query=('--query-gpu=index,uuid,pci.bus_id' '--format=csv,noheader') IFS=$', \n'
-    [[ ${CUDA_VISIBLE_DEVICES-} != *MIG-[0-9a-f]* ]] || _query=(-L) # only this listing ties a MIG device to its GPU
-    read -rN 99999 -t 45 hpcgen_listed < <(exec timeout -s KILL 46 nvidia-smi "${_query[@]}" 2>/dev/null) || :
-    hpcgen_gpus=(${CUDA_VISIBLE_DEVICES-$(grep -o '^[0-9]\+' <<<"$hpcgen_listed" || :)})
-    [[ -v CUDA_VISIBLE_DEVICES || ${#hpcgen_gpus[@]} == 2 ]] || # or some could be another job's
-        hpcgen_die "CUDA_VISIBLE_DEVICES is unset and ${#hpcgen_gpus[@]} GPUs are in sight: cannot tell the job's 2"
-    [[ ${hpcgen_gpus-} != ?(-*|NoDevFiles*) ]] ||
-        hpcgen_die "CUDA_VISIBLE_DEVICES is '$CUDA_VISIBLE_DEVICES': this host gave the job no GPU"
-    ((${#hpcgen_gpus[@]} >= 2 || ${HPCGEN_LOCAL_RANK:-0})) ||
-        hpcgen_log "warning: the job asked for 2 GPUs here, but has only ${hpcgen_gpus[*]}"
-    hpcgen_gpus=("${hpcgen_gpus[@]:0:2}")
-}
-
 # With an --mpi plug-in that does not suit it, an MPI makes each rank a world of its own and reports success.
 # So take the one for the MPI that the program links, else for the mpirun on PATH, else the cluster's.
 hpcgen_choose_mpi() {
@@ -167,6 +88,16 @@ hpcgen_choose_mpi() {
         hpcgen_die "the program's MPI needs srun's plug-in $_wanted, which is missing; use launcher: openmpi or mpich"
     [[ $hpcgen_mpi == pmix* ]] || export PMIX_MCA_gds=this-MPI-needs-the-plug-in-pmix # to fail a wrong MPI_Init
     [[ $hpcgen_mpi != @(pmix*|none) || ${I_MPI_PMI_LIBRARY-} ]] || export PMI_PORT=this-MPI-needs-the-plug-in-pmi2
+}
+
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    sleep 0.3 # srun may drop the last line of a task that fails at once
+    exit "${2:-1}"
+}
+
+hpcgen_log() {
+    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
 }
 
 # Other hosts cannot see this file, so its settings and functions travel in a variable.
@@ -207,6 +138,21 @@ hpcgen_stop_leftovers() {
     done
 }
 
+# Takes the job's GPUs from the scheduler's list. A wedged driver leaves nvidia-smi unkillable, so read with a deadline.
+hpcgen_find_gpus() {
+    local _query=('--query-gpu=index,uuid,pci.bus_id' '--format=csv,noheader') IFS=$', \n'
+    [[ ${CUDA_VISIBLE_DEVICES-} != *MIG-[0-9a-f]* ]] || _query=(-L) # only this listing ties a MIG device to its GPU
+    read -rN 99999 -t 45 hpcgen_listed < <(exec timeout -s KILL 46 nvidia-smi "${_query[@]}" 2>/dev/null) || :
+    hpcgen_gpus=(${CUDA_VISIBLE_DEVICES-$(grep -o '^[0-9]\+' <<<"$hpcgen_listed" || :)})
+    [[ -v CUDA_VISIBLE_DEVICES || ${#hpcgen_gpus[@]} == 2 ]] || # or some could be another job's
+        hpcgen_die "CUDA_VISIBLE_DEVICES is unset and ${#hpcgen_gpus[@]} GPUs are in sight: cannot tell the job's 2"
+    [[ ${hpcgen_gpus-} != ?(-*|NoDevFiles*) ]] ||
+        hpcgen_die "CUDA_VISIBLE_DEVICES is '$CUDA_VISIBLE_DEVICES': this host gave the job no GPU"
+    ((${#hpcgen_gpus[@]} >= 2 || ${HPCGEN_LOCAL_RANK:-0})) ||
+        hpcgen_log "warning: the job asked for 2 GPUs here, but has only ${hpcgen_gpus[*]}"
+    hpcgen_gpus=("${hpcgen_gpus[@]:0:2}")
+}
+
 # Points a rank at the daemon that holds its GPUs. A daemon numbers its GPUs from 0, and so must its clients.
 hpcgen_join_mps() {
     export CUDA_MPS_PIPE_DIRECTORY=$hpcgen_mps_folder/0
@@ -214,6 +160,11 @@ hpcgen_join_mps() {
     # A client that finds no daemon would run without MPS and say nothing.
     hpcgen_signal_mps 0 "$CUDA_MPS_PIPE_DIRECTORY" || hpcgen_die "the MPS daemon is gone"
 }
+
+# hpcgen_signal_mps SIGNAL FOLDER fails if no daemon runs in that folder.
+hpcgen_signal_mps() {
+    kill "-$1" "$(<"$2/nvidia-cuda-mps-control.pid")"
+} 2>/dev/null
 
 # Sets hpcgen_prefix to the words that bind this rank to hpcgen_cpus, or fails with the reason in hpcgen_why.
 hpcgen_bind() {
@@ -296,6 +247,55 @@ hpcgen_place() {
         }
     }' "${6:-$hpcgen_root/proc/self/status}" 2>/dev/null
 }
+
+hpcgen_start_mps() {
+    {
+        (
+            set +euo pipefail
+            ulimit -Sx $((hpcgen_mark * 10))
+            hpcgen_keep_mps
+        ) <&"$hpcgen_mps_input" &
+    } >|"/dev/fd/$hpcgen_mps_output"
+    disown "$!" 2>/dev/null || : # or a plain `wait` in the job would never return
+    for ((hpcgen_ready = 0; hpcgen_ready < 1; )); do # a site's task prolog may print lines of its own
+        read -r -t 300 -u "$hpcgen_mps_output" hpcgen_text && [[ $hpcgen_text != *"MPS is down" ]] ||
+            hpcgen_die "MPS did not start on every host"
+        [[ $hpcgen_text != *"MPS is ready" ]] || hpcgen_ready=$((hpcgen_ready + 1))
+    done
+}
+
+# On each host: starts a daemon for its GPUs, and keeps it until standard input ends.
+hpcgen_keep_mps() {
+    trap hpcgen_quit_mps EXIT
+    hpcgen_find_gpus
+    type -P nvidia-cuda-mps-control >/dev/null || hpcgen_die "gpu.mps needs nvidia-cuda-mps-control, which is missing"
+    mkdir -m 700 "$hpcgen_mps_folder" || hpcgen_die "cannot make a folder for MPS"
+    local IFS=, _first _pipe
+    for ((_first = 0; _first < ${#hpcgen_gpus[@]}; _first += 2)); do
+        _pipe=$hpcgen_mps_folder/$_first hpcgen_mps_pipes+=("$hpcgen_mps_folder/$_first")
+        export CUDA_MPS_{PIPE,LOG}_DIRECTORY="$_pipe" CUDA_VISIBLE_DEVICES="${hpcgen_gpus[*]:_first:2}"
+        mkdir "$_pipe" && timeout -k 5 30 nvidia-cuda-mps-control -d </dev/null &>"$_pipe/start.log" &&
+            for _ in {1..200}; do
+                hpcgen_signal_mps 0 "$_pipe" && continue 2
+                sleep 0.1
+            done
+        hpcgen_die "the MPS daemon did not start: $(cat "$_pipe"/*.log)"
+    done
+    echo "MPS is ready"
+    read -r -t 99999999 _ # without -t, a login's TMOUT would end the wait
+    trap : HUP INT TERM # a signal that has just ended the job could reach us now, and cut the EXIT trap off
+}
+
+hpcgen_quit_mps() {
+    trap '' HUP INT TERM PIPE
+    for _pipe in "${hpcgen_mps_pipes[@]}"; do
+        echo quit | CUDA_MPS_PIPE_DIRECTORY=$_pipe timeout -s KILL 15 nvidia-cuda-mps-control >/dev/null ||
+            hpcgen_signal_mps TERM "$_pipe" &
+    done
+    wait
+    ((${#hpcgen_mps_pipes[@]} == 0)) || rm -rf "$hpcgen_mps_folder"
+    echo "MPS is down"
+} 2>/dev/null
 
 # Runs the job in a subshell, so that neither its traps nor a signal can skip what follows.
 hpcgen_supervise() {

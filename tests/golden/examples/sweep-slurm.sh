@@ -28,13 +28,13 @@ hpcgen_job() {
     echo "training with lr=$lr and seed=$seed"
 }
 
+hpcgen_log() {
+    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
+}
+
 hpcgen_stop() {
     set -- "$@" ": ${BASH_COMMAND%%$'\n'*}"
     [[ $- != *e* ]] || hpcgen_log "line $2 ended with status $1${3#: return}"
-}
-
-hpcgen_log() {
-    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
 }
 
 hpcgen_die() {

@@ -79,16 +79,6 @@ hpcgen_rank() {
     (exec -- "${hpcgen_prefix[@]}" "${hpcgen_program[@]}")
 }
 
-hpcgen_log() {
-    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
-}
-
-hpcgen_die() {
-    hpcgen_log "error: $1"
-    sleep 0.3 # srun may drop the last line of a task that fails at once
-    exit "${2:-1}"
-}
-
 # Rank 0 runs on the first host. The port follows from job and element, and lies outside the range that Linux hands out.
 hpcgen_choose_master() {
     local _low=32768 _high _base=20000 _span=10000 _seed _try _port _taken
@@ -105,6 +95,10 @@ hpcgen_choose_master() {
     done
     export MASTER_ADDR=${MASTER_ADDR:-$HOSTNAME} MASTER_PORT=${MASTER_PORT:?found no free port}
     hpcgen_log "rendezvous at $MASTER_ADDR:$MASTER_PORT"
+}
+
+hpcgen_log() {
+    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
 }
 
 # Other hosts cannot see this file, so its settings and functions travel in a variable.
@@ -145,6 +139,12 @@ hpcgen_stop_leftovers() {
         ((_round)) || hpcgen_log "stopping what the job has left running:" $(cd /proc && sort -u "${_left[@]/%//comm}")
         kill -$((_round == 0 ? 15 : _round < 50 ? 0 : 9)) "${_left[@]}" 2>/dev/null && sleep 0.1
     done
+}
+
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    sleep 0.3 # srun may drop the last line of a task that fails at once
+    exit "${2:-1}"
 }
 
 # Takes the job's GPUs from the scheduler's list. A wedged driver leaves nvidia-smi unkillable, so read with a deadline.
