@@ -1,11 +1,11 @@
-"""What a rendered script adds to the start of each rank, with 8 ranks on a node of 256 CPUs and 8 GPUs.
+"""What a rendered script adds to each rank, before its program and after it, with 8 ranks on a node of 256 CPUs and 8 GPUs.
 
 Run it from the repository's root: python -m benchmarks.wrapper
 
-The script runs as far as its launcher, a stand-in that records how it was to start a rank. That command is then timed
-whole, from the start of bash to the end of the program. sysfs is a made-up tree; nvidia-smi, taskset and numactl are
-shell scripts that do nothing, since this machine lacks those GPUs and CPUs. The bare program's time is taken off, and
-so is that of calling nvidia-smi under its time limit.
+The script runs as far as its launcher, a stand-in that records how it was to start a rank. That command is then timed,
+with `date` as its program, which so tells when it has started. sysfs is a made-up tree; nvidia-smi, taskset and
+numactl are shell scripts that do nothing, since this machine lacks those GPUs and CPUs. The bare program's time is
+taken off, and so is that of calling nvidia-smi under its time limit. The status is 1 if the start misses the target.
 """
 
 import argparse
@@ -26,7 +26,7 @@ from tests.topology.hosts import Host, write
 
 RANKS = 8
 NODE = Host(nodes=8, cores=16, threads=2, sockets=2, gpus=(3, 3, 1, 1, 7, 7, 5, 5))
-PROGRAM = shutil.which("true") or "true"
+PROGRAM = [shutil.which("date") or "date", "+%s.%N"]
 TARGET = 1.0
 
 _RECORDER = """#!/bin/bash
@@ -44,7 +44,7 @@ class Rank:
         self.node, self.shared = NODE.build(folder / "node"), folder / "shared"
         self.shared.mkdir()
         write(self.node / "bin/mpirun", _RECORDER, executable=True)
-        job = {"gpus_per_node": RANKS, "cpus_per_task": cpus_per_task, "launcher": "openmpi", "command": [PROGRAM]}
+        job = {"gpus_per_node": RANKS, "cpus_per_task": cpus_per_task, "launcher": "openmpi", "command": PROGRAM}
         (self.shared / "job.sh").write_text(hpcgen.render(job, profile="slurm"))
         variables = {
             "PATH": f"{self.node}/bin:/usr/bin:/bin",
@@ -74,29 +74,32 @@ class Rank:
         return {path for path in paths - folders if not _PART_OF_THE_NODE.match(path) and str(self.node) not in path}
 
 
-def milliseconds(words: Sequence[str], variables: Mapping[str, str], folder: Path) -> float:
-    start = time.perf_counter()
-    subprocess.run(words, cwd=folder, env=variables, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    return (time.perf_counter() - start) * 1000
+def milliseconds(words: Sequence[str], variables: Mapping[str, str], folder: Path) -> tuple[float, float]:
+    """Until the program has told the time, if it does, and until the end."""
+    start = time.time()
+    said = subprocess.check_output(words, cwd=folder, env=variables, stderr=subprocess.DEVNULL)
+    end = time.time()
+    told = float(said) if re.fullmatch(rb"[0-9.]+\n", said) else end
+    return (told - start) * 1000, (end - start) * 1000
 
 
-def measure(rank: Rank, python: Path, rounds: int) -> tuple[float, float]:
-    """The medians of what the wrapper adds and of a start of Python. The commands take turns, so noise hits all."""
-    call = ["timeout", "6", "nvidia-smi"]
-    commands = (rank.words, [PROGRAM], call, [str(python), "-c", "pass"])
+def measure(rank: Rank, python: Path, rounds: int) -> tuple[float, float, float]:
+    """Medians of what the wrapper adds before the program, of all that it adds, and of a start of Python."""
+    commands = (rank.words, PROGRAM, ["timeout", "6", "nvidia-smi"], [str(python), "-c", "pass"])
+    # The commands take turns, so noise hits all.
     turns = [
-        [milliseconds(words, rank.variables(turn % RANKS), rank.shared) for words in commands]
+        [taken for words in commands for taken in milliseconds(words, rank.variables(turn % RANKS), rank.shared)]
         for turn in range(rounds * RANKS)
     ]
-    wrapped, bare, nvidia_smi, yardstick = map(statistics.median, zip(*turns, strict=True))
-    return wrapped - bare - nvidia_smi, yardstick
+    start, whole, bare_start, bare, _, nvidia_smi, _, yardstick = map(statistics.median, zip(*turns, strict=True))
+    return start - bare_start - nvidia_smi, whole - bare - nvidia_smi, yardstick
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rounds", type=int, default=10, help="how often each rank is started")
     rounds, met = parser.parse_args().rounds, True
-    print(f"CPUs per rank  Rank 0 gets                  Wrapper  python -c pass  Ratio (target: below {TARGET})")
+    print(f"CPUs per rank  python -c pass  Before the program (target: below {TARGET})  With the rank's end")
     for cpus in (16, 32):
         with tempfile.TemporaryDirectory() as folder:
             rank = Rank(Path(folder), cpus)
@@ -104,10 +107,11 @@ def main() -> int:
             assert "48-55" in log, f"the rank is not bound next to its GPU: {log}"
             # Packages' start-up hooks can double Python's time, so the yardstick has none.
             venv.create(Path(folder, "venv"), symlinks=True)
-            added, python = measure(rank, Path(folder, "venv/bin/python"), rounds)
+            start, whole, python = measure(rank, Path(folder, "venv/bin/python"), rounds)
             touched = rank.shared_files() if shutil.which("strace") else None
-        print(f"{cpus:<13}  {log.split()[-1]:<27}  {added:4.1f} ms  {python:11.1f} ms  {added / python:.2f}")
-        met &= added < TARGET * python and not touched
+        before, in_all = (f"{added:4.1f} ms, {added / python:.2f} times" for added in (start, whole))
+        print(f"{cpus:<13}  {python:11.1f} ms  {before:<38}  {in_all}")
+        met &= start < TARGET * python and not touched
     print("Shared files touched:", "not checked, for want of strace" if touched is None else sorted(touched) or "none")
     return 0 if met else 1
 

@@ -72,8 +72,8 @@ class Lsf(LsfDescriptor, Scheduler):
             "log_folders": list(map(_at_run_time, folders)),
             "private_log": allowed != EVERYONE and _at_run_time(logs["o"]),
             "group_may_read": allowed & GROUP,
-            "output": _at_run_time(plan.output),
-            "error": _at_run_time(plan.error or plan.output),
+            "output": plan.job.checkpoint and _at_run_time(plan.output),
+            "error": plan.job.checkpoint and _at_run_time(plan.error or plan.output),
         }
 
 

@@ -92,9 +92,9 @@ hpcgen_stop_leftovers() {
     ulimit -Sx hard
     for ((_round = -${2:-0}; _round < 53; _round++)); do
         _left=()
-        for _pid in $(LC_ALL=C grep -ls "^Max file locks *${hpcgen_mark:?}" /proc/[0-9]*/limits | cut -d / -f 3); do
-            [[ $_round -ge 0 && -p /proc/$_pid/fd/0 && ! /proc/$_pid/fd/0 -ef /dev/stdin ]] && continue # it will end
-            grep -qs ") [^Z] [0-9]* [0-9]* ${1:+$1 }" "/proc/$_pid/stat" && _left+=("$_pid")
+        for _file in $(LC_ALL=C grep -ls "^Max file locks *${hpcgen_mark:?}" /proc/[0-9]*/limits); do
+            [[ $_round -ge 0 && -p ${_file%/*}/fd/0 && ! ${_file%/*}/fd/0 -ef /dev/stdin ]] && continue # it will end
+            grep -qs ") [^Z] [0-9]* [0-9]* ${1:+$1 }" "${_file%/*}/stat" && _left+=("${_file//[^0-9]/}")
         done
         ((${#_left[@]})) || break
         ((_round)) || hpcgen_log "stopping what the job has left running:" $(cd /proc && sort -u "${_left[@]/%//comm}")

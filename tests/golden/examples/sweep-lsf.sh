@@ -65,9 +65,9 @@ hpcgen_stop_leftovers() {
     ulimit -Sx hard
     for ((_round = 0; _round < 53; _round++)); do
         _left=()
-        for _pid in $(LC_ALL=C grep -ls "^Max file locks *${hpcgen_mark:?}" /proc/[0-9]*/limits | cut -d / -f 3); do
-            [[ -p /proc/$_pid/fd/0 && ! /proc/$_pid/fd/0 -ef /dev/stdin ]] && continue # like gzip, it ends by itself
-            grep -qs ") [^Z] " "/proc/$_pid/stat" && _left+=("$_pid")
+        for _file in $(LC_ALL=C grep -ls "^Max file locks *${hpcgen_mark:?}" /proc/[0-9]*/limits); do
+            [[ -p ${_file%/*}/fd/0 && ! ${_file%/*}/fd/0 -ef /dev/stdin ]] && continue # like gzip, it ends by itself
+            grep -qs ") [^Z] " "${_file%/*}/stat" && _left+=("${_file//[^0-9]/}")
         done
         ((${#_left[@]})) || break
         ((_round)) || hpcgen_log "stopping what the job has left running:" $(cd /proc && sort -u "${_left[@]/%//comm}")

@@ -150,10 +150,10 @@ hpcgen_stop_leftovers() {
     ulimit -Sx hard
     for ((_round = -${2:-0}; _round < 53; _round++)); do
         _left=()
-        for _pid in $(LC_ALL=C grep -ls "^Max file locks *${hpcgen_mark:?}" /proc/[0-9]*/limits | cut -d / -f 3); do
+        for _file in $(LC_ALL=C grep -ls "^Max file locks *${hpcgen_mark:?}" /proc/[0-9]*/limits); do
             # What reads a pipe, like gzip, is still writing and ends by itself.
-            [[ $_round -ge 0 && -z ${_all-} && -p /proc/$_pid/fd/0 && ! /proc/$_pid/fd/0 -ef /dev/stdin ]] && continue
-            grep -qs ") [^Z] [0-9]* [0-9]* ${1:+$1 }" "/proc/$_pid/stat" && _left+=("$_pid")
+            [[ $_round -ge 0 && -z ${_all-} && -p ${_file%/*}/fd/0 && ! ${_file%/*}/fd/0 -ef /dev/stdin ]] && continue
+            grep -qs ") [^Z] [0-9]* [0-9]* ${1:+$1 }" "${_file%/*}/stat" && _left+=("${_file//[^0-9]/}")
         done
         ((${#_left[@]})) || break
         ((_round)) || hpcgen_log "stopping what the job has left running:" $(cd /proc && sort -u "${_left[@]/%//comm}")
@@ -202,13 +202,13 @@ hpcgen_bind() {
     local _root=${hpcgen_root-} _near='' _online=${hpcgen_root-}/sys/devices/system/node/online IFS=$'\n' LC_ALL=C
     for _gpu in "${hpcgen_gpus[@]}"; do
         hpcgen_why="cannot tell which cores are next to GPU $_gpu" _name=${_gpu/#MIG-GPU/GPU} _found='' _device=/none
-        [[ $hpcgen_listed == ?(GPU )[0-9]* ]] || hpcgen_why+=" (nvidia-smi is missing, fails or hangs)"
+        [[ ${hpcgen_listed#GPU } == [0-9]* ]] || hpcgen_why+=" (nvidia-smi is missing, fails or hangs)"
         for _row in $hpcgen_listed; do
-            [[ $_row == " "* ]] || _parent=$_row # MIG devices are listed below their GPU
-            [[ $_row == ?(GPU )"$_gpu"[,:]* || $_gpu == [GM]* && $_row == *" ${_name%%/*}"* ]] && _found=$_parent
+            [[ $_row == " "* ]] || _card=$_row # MIG devices are listed below their GPU
+            [[ ${_row#GPU } == "$_gpu"[,:]* || $_gpu == [GM]* && $_row == *" ${_name%%/*}"* ]] && _found=$_card && break
         done
         [[ $_found =~ :\ (GPU-[^\)]+) ]] && _found=$(grep -ls "${BASH_REMATCH[1]}" "$_root"/proc/driver/nvidia/gpus/*/*)
-        [[ ${_found,,} =~ 0*([0-9a-f]{4,}:..:..\..) ]] && _device=$_root/sys/bus/pci/devices/${BASH_REMATCH[1]}
+        [[ ${_found,,} =~ [1-9a-f]?....:..:..\.. ]] && _device=$_root/sys/bus/pci/devices/${BASH_REMATCH[0]}
         read -r _numa <"$_device/numa_node" && ((_numa >= 0)) || ! grep -q '[-,]' "$_online" || return
         read -r _list <"$_device/local_cpulist" && _near+="$_list;" || return
     done 2>/dev/null
