@@ -15,6 +15,7 @@ import hpcgen
 from tests.labs.clusters import need
 
 LAB = Path(__file__).with_name("numa-lab")
+ON_REQUEST = "the NUMA lab boots four machines, so it runs on request: HPCGEN_TEST_REQUIRE_LABS=1 pytest tests/numa"
 VARIABLES = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1", "NUMA_LAB_TIMEOUT": "420"}
 REPORT = """
 read -r _ policy _ </proc/self/numa_maps
@@ -87,6 +88,7 @@ def boot(shape, folder):
 
 
 # An emulated machine keeps one core busy, so two run at a time.
+@pytest.mark.skipif(os.environ.get("HPCGEN_TEST_REQUIRE_LABS") != "1", reason=ON_REQUEST)
 @pytest.mark.long
 @pytest.mark.timeout(480)
 @pytest.mark.parametrize("shapes", [("reversed", "two-socket"), ("dgx", "flat")], ids="+".join)

@@ -1,11 +1,13 @@
 """What holds for the text of any script: the examples', and those of jobs that mix keys at random."""
 
+import contextlib
 import functools
 import os
 import random
 import re
 import shutil
 import subprocess
+from collections import Counter
 
 import pytest
 
@@ -38,26 +40,17 @@ FROM_OUTSIDE = {"hpcgen_index", "hpcgen_restart", "hpcgen_root"}
 
 
 @functools.cache
-def jobs():
-    chance, found = random.Random(1), list(CASES.values())
+def scripts():
+    chance, found = random.Random(1), [render(*job) for job in CASES.values()]
     while len(found) < 400:
         job = {"walltime": "1h", "account": "a"} | functools.reduce(dict.__or__, map(chance.choice, CHOICES))
-        profile = chance.choice(PROFILES)
-        try:
-            render(job, profile)
-        except HpcgenError:
-            continue
-        found.append((job, profile))
+        with contextlib.suppress(HpcgenError):
+            found.append(render(job, chance.choice(PROFILES)))
     return found
 
 
-@functools.cache
-def scripts():
-    return [render(*job) for job in jobs()]
-
-
 def code_of(script):
-    return re.sub(r"(?m)(^| +)# .*", "", script)
+    return re.sub(r"(?m)(?<!\S)# .*", "", script)
 
 
 def defined_in(script):
@@ -74,7 +67,8 @@ def test_no_function_is_unused_or_undefined():
     for script in scripts():
         code, defined = code_of(script), defined_in(script)
         assert len(defined) == len(set(defined))
-        assert [name for name in defined if len(re.findall(rf"\b{name}\b", code)) < 2] == [], script
+        words = Counter(re.findall(r"\w+", code))
+        assert [name for name in defined if words[name] < 2] == [], script
         called = CALL.findall(code)
         assigned = re.findall(r"(hpcgen_\w+)(?:\+?=|\})", code)
         assert set(called) - set(defined) - set(assigned) - FROM_OUTSIDE == set(), script
