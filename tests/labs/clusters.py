@@ -273,7 +273,9 @@ class SlurmCluster(Cluster):
 
     def _outcomes(self, job):
         for row in self._records(job):
-            code, signal = divmod(int(row["exit_code"]), 256)
+            # CODE:SIGNAL, or in Slurm 22.05 a wait status.
+            code, _, signal = row["exit_code"].partition(":")
+            code, signal = (int(code), int(signal)) if signal else divmod(int(code), 256)
             status = 128 + signal if signal else code
             yield status if row["BatchHost"] in self.hosts else None, row["State"]
 
