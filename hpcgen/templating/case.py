@@ -96,7 +96,7 @@ def case_of(plan: Plan) -> Case:
     one_program = bool(command) and is_one_program(command) and not scan(command).programs & _MAY_REPLACE_TRAP
     # Without a folder, the program's name could be that of a function or an alias that the job has defined.
     is_unshaped = not shaped or (one_program and not may_trap and "/" in command.split()[0])
-    as_typed = one_program and is_unshaped and not is_misread(command)
+    as_typed = one_program and is_unshaped and not is_misread(command) and not command.rstrip().endswith("\\")
 
     site_cleans, site_follows = _site_extends(plan, "cleanup"), _site_extends(plan, "job")
     cleans, own_mps = site_cleans or bool(job.cleanup.strip()), plan.uses_mps and not scheduler.starts_mps

@@ -6,7 +6,7 @@ hpcgen_log() {
 
 # What follows is not written for the options that a job may set.
 hpcgen_reset_shell() {
-    set +aCEefTux +o pipefail
+    set -B +aCEefTux +o pipefail
     trap - ERR DEBUG
     unset IFS
     read -r HOSTNAME </proc/sys/kernel/hostname

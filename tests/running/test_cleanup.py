@@ -195,3 +195,18 @@ def test_it_still_runs_within_the_grace_if_the_program_never_ends(cluster):
     cluster.cancel(number)
     assert "the program is still running" in cluster.wait(number).log
     assert (cluster.folder / "cleaned").exists()
+
+
+def test_a_combination_of_a_pack_has_its_own_status(tmp_path):
+    job = {"sweep": {"status": [3, 0]}, "pack": 2, "command": "exit $status", "cleanup": ENDING}
+    done = run_script(render(job, "local"), tmp_path, env={"hpcgen_index": "0"})
+    assert (done.returncode, done.stdout) == (3, b"ENDING 3 3 failed\nENDING 0 0 done\n")
+    assert b"combination 1 failed" not in done.stderr
+
+
+@pytest.mark.parametrize("keys", [{"command": "true"}, {"command": "true", "launcher": "torch"}, {"script": "true"}])
+@pytest.mark.parametrize(("cleanup", "status"), [("echo first", 0), ("echo first; exit 3", 3)])
+def test_an_exit_trap_from_code_that_the_job_does_not_show_runs_after_it(tmp_path, keys, cleanup, status):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/activate").write_text("trap 'echo second' EXIT")
+    assert run(tmp_path, {"venv": ".", "cleanup": cleanup} | keys)[:2] == (status, "first\nsecond\n")

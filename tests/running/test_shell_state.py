@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import printed, render, run_script, write_profile
+from tests.support import printed, render, run_script, write_profile, write_program
 
 CASES = {
     "nounset": ("set -u", 'echo "[$OUT]"', "", False),
@@ -50,3 +50,24 @@ def test_tracing_shows_no_variable_that_the_job_does_not_use(tmp_path):
     job = {"launcher": "torch", "setup": "SECRET=(made-up); set -x", "command": "echo hi", "cleanup": "echo $HOME/"}
     log = run_script(render(job, "local"), tmp_path).stderr.decode()
     assert ("+ echo hi" in log, "made-up" in log, "hpcgen_check_paths" in log) == (True, False, False), log
+
+
+@pytest.mark.parametrize("keys", [{}, {"launcher": "torch"}, {"cleanup": "echo $HPCGEN_ENDING"}], ids=str)
+@pytest.mark.parametrize("option", ["allexport", "noglob", "noclobber", "nounset", "errexit"])
+def test_an_inherited_option_does_not_change_how_the_job_ends(tmp_path, option, keys):
+    write_program(tmp_path, "program", "sleep 100 &\nexit 3")
+    env = {"SHELLOPTS": option, "hpcgen_ending": "that of an outer job"}
+    done = run_script(render({"command": "program"} | keys, "local"), tmp_path, env=env)
+    assert (done.returncode, done.stdout) == (3, b"failed\n" * ("cleanup" in keys)), done.stderr
+    assert b"left running" in done.stderr
+
+
+def test_an_exit_trap_from_code_that_the_job_does_not_show_does_not_replace_the_ending(tmp_path):
+    write_program(tmp_path, "activate", "trap 'echo theirs' EXIT")
+    done = run_script(render({"venv": ".", "command": "sh -c 'exit 3'"}, "local"), tmp_path)
+    assert (done.returncode, done.stdout, b"first failure" in done.stderr) == (3, b"theirs\n", True)
+
+
+def test_a_command_may_end_in_an_escaped_space(tmp_path):
+    done = run_script(render({"launcher": "torch", "command": "echo a\\ "}, "local"), tmp_path)
+    assert done.stdout == b"a \n"

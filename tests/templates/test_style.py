@@ -88,6 +88,10 @@ def test_no_function_has_a_redirection_that_bash_4_would_change_on_the_way_to_a_
     assert [script for script in scripts() if re.search(r'>&"?\$', script)] == []
 
 
+def test_no_array_is_joined_where_bash_4_would_ignore_ifs():
+    assert {line for script in scripts() for line in re.findall(r"(?:\[\[ |(?<!\S)\w+=)\$\{\w+\[\*\]\}.*", script)} == set()
+
+
 def read(path):
     return path.read_text() if path.is_file() else ""
 

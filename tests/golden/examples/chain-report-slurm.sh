@@ -33,13 +33,14 @@ hpcgen_die() {
 
 # LSF keeps a job, and so its GPUs, while any of its processes lives. They get TERM, and after five seconds KILL.
 hpcgen_finish() {
+    set -B +aCefu +o pipefail
     ulimit -Sx hard
     for ((_round = 0; _round < 53; _round++)); do
-        _left=()
+        _left=() _alive="\) [^Z] " # no zombie
         for _file in $(LC_ALL=C grep -ls "^Max file locks *${hpcgen_mark:?}" /proc/[0-9]*/limits); do
             [[ -p ${_file%/*}/fd/0 && ! ${_file%/*}/fd/0 -ef /dev/stdin ]] && continue # like gzip, it ends by itself
-            grep -qs ") [^Z] " "${_file%/*}/stat" && _left+=("${_file//[^0-9]/}")
-        done
+            read -r _row <"${_file%/*}/stat" && [[ $_row =~ $_alive ]] && _left+=("${_file//[^0-9]/}")
+        done 2>/dev/null
         ((${#_left[@]})) || break
         ((_round)) || hpcgen_log "stopping what the job has left running:" $(cd /proc && sort -u "${_left[@]/%//comm}")
         kill -$((_round == 0 ? 15 : _round < 50 ? 0 : 9)) "${_left[@]}" 2>/dev/null && sleep 0.1
@@ -51,6 +52,7 @@ read -r HOSTNAME </proc/sys/kernel/hostname # not the submitter's
 unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} # a job may inherit another's
 export HPCGEN_JOB_ID=${SLURM_JOB_ID:-$$} HPCGEN_SUBMIT_DIR=${SLURM_SUBMIT_DIR:-$PWD}
 export HPCGEN_HOSTS=${SLURMD_NODENAME:-$HOSTNAME} SLURM_EXPORT_ENV=ALL # after --export=NONE, srun would drop even PATH
+HPCGEN_HOSTS+=$(scontrol show hostnames 2>/dev/null | awk -v first="$HPCGEN_HOSTS" '$0 != first { printf " %s", $0 }')
 export HPCGEN_JOB_NAME=job HPCGEN_NODES=1 HPCGEN_CPUS_PER_TASK=1 HPCGEN_NPROC=1 PET_NPROC_PER_NODE=1
 ulimit -Sx $((hpcgen_mark = 10**7 + BASHPID * 10)) || : # marks what we start: it is inherited, and not enforced
 for hpcgen_name in HUP INT TERM USR2; do # a trap waits behind the program, which so has time to save

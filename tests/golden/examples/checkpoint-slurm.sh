@@ -25,7 +25,7 @@ hpcgen_job() {
 
 # Runs a program as the ranks. They get no standard input, which a launcher would take from a surrounding loop.
 hpcgen_launch() (
-    set +euo pipefail
+    set -B +aCefu +o pipefail
     trap hpcgen_heard=1 HUP INT TERM USR1 USR2 # these reach every process, and the program may be saving
     hpcgen_program=("$@") hpcgen_who="the launch on $HOSTNAME"
     hpcgen_record=$PWD/.hpcgen-failure-$HOSTNAME-$BASHPID$RANDOM hpcgen_stage=''
@@ -35,8 +35,8 @@ hpcgen_launch() (
     rm -f "$hpcgen_record"
     ((hpcgen_status)) || return 0
     # Ranks that were ended from outside have not finished.
-    if [[ -z $hpcgen_heard && ${SLURM_JOB_ID-} &&
-        $(SLURM_TIME_FORMAT=%s timeout 20 scontrol show job "$HPCGEN_JOB_ID" 2>&1) == *\ PreemptTime=[0-9]* ]]; then
+    if [[ -z $hpcgen_heard && ${SLURM_JOB_ID-} && $(timeout 20 scontrol show job "$HPCGEN_JOB_ID" 2>&1) \
+        == *\ PreemptTime=[!N]* ]]; then
         echo preempted >"/dev/fd/$hpcgen_stopped"
     elif [[ -z $hpcgen_heard && $hpcgen_who == SIGTERM* ]]; then
         echo terminated >"/dev/fd/$hpcgen_stopped"
@@ -59,7 +59,7 @@ hpcgen_rank() {
 hpcgen_unless_warned() (
     hpcgen_status=0
     read -r -t 0 -u "$hpcgen_warned" || "$@" || hpcgen_status=$?
-    set +euo pipefail
+    set -B +aCefu +o pipefail
     read -r -t 0 -u "$hpcgen_warned" && echo warned >"/dev/fd/$hpcgen_stopped"
     read -r -t 0 -u "$hpcgen_stopped" || exit "$hpcgen_status"
     kill -ALRM "$hpcgen_job_shell" # which may have a trap for TERM
@@ -91,11 +91,11 @@ hpcgen_log() {
 hpcgen_stop_leftovers() {
     ulimit -Sx hard
     for ((_round = -${2:-0}; _round < 53; _round++)); do
-        _left=()
+        _left=() _alive="\) [^Z] [0-9]+ [0-9]+ ${1:+$1 }" # no zombie, and in that session
         for _file in $(LC_ALL=C grep -ls "^Max file locks *${hpcgen_mark:?}" /proc/[0-9]*/limits); do
             [[ $_round -ge 0 && -p ${_file%/*}/fd/0 && ! ${_file%/*}/fd/0 -ef /dev/stdin ]] && continue # it will end
-            grep -qs ") [^Z] [0-9]* [0-9]* ${1:+$1 }" "${_file%/*}/stat" && _left+=("${_file//[^0-9]/}")
-        done
+            read -r _row <"${_file%/*}/stat" && [[ $_row =~ $_alive ]] && _left+=("${_file//[^0-9]/}")
+        done 2>/dev/null
         ((${#_left[@]})) || break
         ((_round)) || hpcgen_log "stopping what the job has left running:" $(cd /proc && sort -u "${_left[@]/%//comm}")
         kill -$((_round == 0 ? 15 : _round < 50 ? 0 : 9)) "${_left[@]}" 2>/dev/null && sleep 0.1
@@ -191,8 +191,8 @@ hpcgen_die() {
 
 # Runs the job in a subshell, so that neither its traps nor a signal can skip what follows.
 hpcgen_supervise() {
+    set -B +aCefu +o pipefail
     hpcgen_mark=$((10**6 + BASHPID)) hpcgen_deadline=$((1 << 62)) hpcgen_running=setup hpcgen_ending='done'
-    set +euo pipefail
     # Flags that subshells share. Each is a pipe, set once it holds a line: a job may well empty its TMPDIR.
     exec {hpcgen_warned}<> <(:) {hpcgen_stopped}<> <(:) {hpcgen_launches}< <(:)
     trap hpcgen_warning=1 URG USR1

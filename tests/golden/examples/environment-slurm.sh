@@ -29,6 +29,7 @@ hpcgen_job() {
     set -a
     mkdir -p "$OUT"
     set +a
+    hpcgen_exit_trap=$(trap -p EXIT) && trap - EXIT # if there is one, it may remove what cleanup needs
     hpcgen_job_folder=$PWD hpcgen_save_shell "$SHELLOPTS" || hpcgen_die "cannot write a temporary file"
     echo 'the launch' >"/dev/fd/$hpcgen_news"
     ulimit -Sx $((hpcgen_mark * 10 + 1)) || : # what starts from here on may have work to save
@@ -57,8 +58,7 @@ hpcgen_launch() (
     ((hpcgen_status)) || return 0
     [[ $_linked$hpcgen_heard ]] ||
         hpcgen_log "if MPI_Init failed: Open MPI needs --mpi=pmix, MPICH pmi2. Name it in launcher_args"
-    while [[ -z $hpcgen_heard && $(SLURM_TIME_FORMAT=%s timeout 20 scontrol show job "$HPCGEN_JOB_ID" 2>&1) \
-        == *\ PreemptTime=[0-9]* ]]; do
+    while [[ -z $hpcgen_heard && $(timeout 20 scontrol show job "$HPCGEN_JOB_ID" 2>&1) == *\ PreemptTime=[!N]* ]]; do
         hpcgen_log "preempted; waiting for Slurm to requeue or cancel the job" # to end now would count as a failure
         sleep 30
     done
@@ -85,7 +85,7 @@ hpcgen_rank() {
 
 # What follows is not written for the options that a job may set.
 hpcgen_reset_shell() {
-    set +aCEefTux +o pipefail
+    set -B +aCEefTux +o pipefail
     trap - ERR DEBUG
     unset IFS
     read -r HOSTNAME </proc/sys/kernel/hostname
@@ -149,11 +149,11 @@ hpcgen_end_stage() {
 hpcgen_stop_leftovers() {
     ulimit -Sx hard
     for ((_round = -${2:-0}; _round < 53; _round++)); do
-        _left=()
+        _left=() _alive="\) [^Z] [0-9]+ [0-9]+ ${1:+$1 }" # no zombie, and in that session
         for _file in $(LC_ALL=C grep -ls "^Max file locks *${hpcgen_mark:?}" /proc/[0-9]*/limits); do
             [[ $_round -ge 0 && -p ${_file%/*}/fd/0 && ! ${_file%/*}/fd/0 -ef /dev/stdin ]] && continue # it will end
-            grep -qs ") [^Z] [0-9]* [0-9]* ${1:+$1 }" "${_file%/*}/stat" && _left+=("${_file//[^0-9]/}")
-        done
+            read -r _row <"${_file%/*}/stat" && [[ $_row =~ $_alive ]] && _left+=("${_file//[^0-9]/}")
+        done 2>/dev/null
         ((${#_left[@]})) || break
         ((_round)) || hpcgen_log "stopping what the job has left running:" $(cd /proc && sort -u "${_left[@]/%//comm}")
         kill -$((_round == 0 ? 15 : _round < 50 ? 0 : 9)) "${_left[@]}" 2>/dev/null && sleep 0.1
@@ -292,8 +292,8 @@ hpcgen_save_shell() (
 
 # Runs the job in a subshell, so that neither its traps nor a signal can skip what follows.
 hpcgen_supervise() {
+    set -B +aCefu +o pipefail
     hpcgen_mark=$((10**6 + BASHPID)) hpcgen_deadline=$((1 << 62)) hpcgen_running=setup hpcgen_ending='done'
-    set +euo pipefail
     hpcgen_name=$(mktemp -p /tmp 2>/dev/null || mktemp) || hpcgen_die "cannot make a temporary file"
     exec {hpcgen_saved}<"$hpcgen_name" && rm -f "$hpcgen_name"
     exec {hpcgen_news}<> <(:) {hpcgen_causes}<> <(:) && wait # by which the job tells how far it has come
@@ -377,12 +377,12 @@ hpcgen_marked() {
 
 hpcgen_clean_up() (
     ulimit -Sx $((hpcgen_mark * 10))
-    unset $(compgen -e | grep -Evx 'PWD|SHLVL|HOSTNAME') 2>/dev/null
+    unset $(compgen -e | grep -Evx 'PWD|SHLVL|HOSTNAME|hpcgen_.*') 2>/dev/null
     export HPCGEN_STATUS=$((hpcgen_status)) HPCGEN_ENDING=$hpcgen_ending
     source "/dev/fd/$hpcgen_saved" 2>/dev/null
-    set +eu
     cd -- "${hpcgen_job_folder:?}" || exit
-    set -eo pipefail
+    eval "$hpcgen_exit_trap"
+    set +u -eo pipefail
     (exit "$HPCGEN_STATUS") && : # so that it starts with the job's status in $?
     hpcgen_cleanup "$@"
 )

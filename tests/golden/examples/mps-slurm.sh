@@ -26,7 +26,7 @@ hpcgen_job() {
 
 # Runs a program as the ranks. They get no standard input, which a launcher would take from a surrounding loop.
 hpcgen_launch() (
-    set +euo pipefail
+    set -B +aCefu +o pipefail
     trap hpcgen_heard=1 HUP INT TERM USR1 USR2 # these reach every process, and the program may be saving
     hpcgen_program=(bash --norc -eo pipefail -c '"$@"' command "$@") hpcgen_who="the launch on $HOSTNAME"
     hpcgen_record=$PWD/.hpcgen-failure-$HOSTNAME-$BASHPID$RANDOM hpcgen_stage='' hpcgen_folder=$PWD
@@ -41,8 +41,7 @@ hpcgen_launch() (
     ((hpcgen_status)) || return 0
     [[ $_linked$hpcgen_heard ]] ||
         hpcgen_log "if MPI_Init failed: Open MPI needs --mpi=pmix, MPICH pmi2. Name it in launcher_args"
-    while [[ -z $hpcgen_heard && $(SLURM_TIME_FORMAT=%s timeout 20 scontrol show job "$HPCGEN_JOB_ID" 2>&1) \
-        == *\ PreemptTime=[0-9]* ]]; do
+    while [[ -z $hpcgen_heard && $(timeout 20 scontrol show job "$HPCGEN_JOB_ID" 2>&1) == *\ PreemptTime=[!N]* ]]; do
         hpcgen_log "preempted; waiting for Slurm to requeue or cancel the job" # to end now would count as a failure
         sleep 30
     done
@@ -127,11 +126,11 @@ hpcgen_end_stage() {
 hpcgen_stop_leftovers() {
     ulimit -Sx hard
     for ((_round = -${2:-0}; _round < 53; _round++)); do
-        _left=()
+        _left=() _alive="\) [^Z] [0-9]+ [0-9]+ ${1:+$1 }" # no zombie, and in that session
         for _file in $(LC_ALL=C grep -ls "^Max file locks *${hpcgen_mark:?}" /proc/[0-9]*/limits); do
             [[ $_round -ge 0 && -p ${_file%/*}/fd/0 && ! ${_file%/*}/fd/0 -ef /dev/stdin ]] && continue # it will end
-            grep -qs ") [^Z] [0-9]* [0-9]* ${1:+$1 }" "${_file%/*}/stat" && _left+=("${_file//[^0-9]/}")
-        done
+            read -r _row <"${_file%/*}/stat" && [[ $_row =~ $_alive ]] && _left+=("${_file//[^0-9]/}")
+        done 2>/dev/null
         ((${#_left[@]})) || break
         ((_round)) || hpcgen_log "stopping what the job has left running:" $(cd /proc && sort -u "${_left[@]/%//comm}")
         kill -$((_round == 0 ? 15 : _round < 50 ? 0 : 9)) "${_left[@]}" 2>/dev/null && sleep 0.1
@@ -251,7 +250,7 @@ hpcgen_place() {
 hpcgen_start_mps() {
     {
         (
-            set +euo pipefail
+            set -B +aCefu +o pipefail
             ulimit -Sx $((hpcgen_mark * 10))
             hpcgen_keep_mps
         ) <&"$hpcgen_mps_input" &
@@ -299,8 +298,8 @@ hpcgen_quit_mps() {
 
 # Runs the job in a subshell, so that neither its traps nor a signal can skip what follows.
 hpcgen_supervise() {
+    set -B +aCefu +o pipefail
     hpcgen_mark=$((10**6 + BASHPID)) hpcgen_deadline=$((1 << 62)) hpcgen_running=setup hpcgen_ending='done'
-    set +euo pipefail
     # The MPS daemons live as long as their input is open. The lifeline holds it until this shell stops it or is gone.
     hpcgen_mps_folder=/tmp/hpcgen-mps-$HPCGEN_JOB_ID-$RANDOM$RANDOM hpcgen_supervisor=$BASHPID
     exec {hpcgen_mps_output}< <(:)

@@ -51,8 +51,7 @@ hpcgen_launch() (
     ((hpcgen_status)) || return 0
     [[ $_linked$hpcgen_heard ]] ||
         hpcgen_log "if MPI_Init failed: Open MPI needs --mpi=pmix, MPICH pmi2. Name it in launcher_args"
-    while [[ -z $hpcgen_heard && $(SLURM_TIME_FORMAT=%s timeout 20 scontrol show job "$HPCGEN_JOB_ID" 2>&1) \
-        == *\ PreemptTime=[0-9]* ]]; do
+    while [[ -z $hpcgen_heard && $(timeout 20 scontrol show job "$HPCGEN_JOB_ID" 2>&1) == *\ PreemptTime=[!N]* ]]; do
         hpcgen_log "preempted; waiting for Slurm to requeue or cancel the job" # to end now would count as a failure
         sleep 30
     done
@@ -86,7 +85,7 @@ hpcgen_rank() {
 
 # What follows is not written for the options that a job may set.
 hpcgen_reset_shell() {
-    set +aCEefTux +o pipefail
+    set -B +aCEefTux +o pipefail
     trap - ERR DEBUG
     unset IFS
     read -r HOSTNAME </proc/sys/kernel/hostname
@@ -223,11 +222,11 @@ hpcgen_end_stage() {
 hpcgen_stop_leftovers() {
     ulimit -Sx hard
     for ((_round = -${2:-0}; _round < 53; _round++)); do
-        _left=()
+        _left=() _alive="\) [^Z] [0-9]+ [0-9]+ ${1:+$1 }" # no zombie, and in that session
         for _file in $(LC_ALL=C grep -ls "^Max file locks *${hpcgen_mark:?}" /proc/[0-9]*/limits); do
             [[ $_round -ge 0 && -p ${_file%/*}/fd/0 && ! ${_file%/*}/fd/0 -ef /dev/stdin ]] && continue # it will end
-            grep -qs ") [^Z] [0-9]* [0-9]* ${1:+$1 }" "${_file%/*}/stat" && _left+=("${_file//[^0-9]/}")
-        done
+            read -r _row <"${_file%/*}/stat" && [[ $_row =~ $_alive ]] && _left+=("${_file//[^0-9]/}")
+        done 2>/dev/null
         ((${#_left[@]})) || break
         ((_round)) || hpcgen_log "stopping what the job has left running:" $(cd /proc && sort -u "${_left[@]/%//comm}")
         kill -$((_round == 0 ? 15 : _round < 50 ? 0 : 9)) "${_left[@]}" 2>/dev/null && sleep 0.1

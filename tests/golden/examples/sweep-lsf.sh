@@ -54,7 +54,7 @@ hpcgen_finish() {
 
 # What follows is not written for the options that a job may set.
 hpcgen_reset_shell() {
-    set +aCEefTux +o pipefail
+    set -B +aCEefTux +o pipefail
     trap - ERR DEBUG
     unset IFS
     read -r HOSTNAME </proc/sys/kernel/hostname
@@ -64,11 +64,11 @@ hpcgen_reset_shell() {
 hpcgen_stop_leftovers() {
     ulimit -Sx hard
     for ((_round = 0; _round < 53; _round++)); do
-        _left=()
+        _left=() _alive="\) [^Z] " # no zombie
         for _file in $(LC_ALL=C grep -ls "^Max file locks *${hpcgen_mark:?}" /proc/[0-9]*/limits); do
             [[ -p ${_file%/*}/fd/0 && ! ${_file%/*}/fd/0 -ef /dev/stdin ]] && continue # like gzip, it ends by itself
-            grep -qs ") [^Z] " "${_file%/*}/stat" && _left+=("${_file//[^0-9]/}")
-        done
+            read -r _row <"${_file%/*}/stat" && [[ $_row =~ $_alive ]] && _left+=("${_file//[^0-9]/}")
+        done 2>/dev/null
         ((${#_left[@]})) || break
         ((_round)) || hpcgen_log "stopping what the job has left running:" $(cd /proc && sort -u "${_left[@]/%//comm}")
         kill -$((_round == 0 ? 15 : _round < 50 ? 0 : 9)) "${_left[@]}" 2>/dev/null && sleep 0.1

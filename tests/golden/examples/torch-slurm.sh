@@ -23,7 +23,7 @@ hpcgen_job() {
 
 # Runs a program as the ranks. They get no standard input, which a launcher would take from a surrounding loop.
 hpcgen_launch() {
-    set +euo pipefail
+    set -B +aCefu +o pipefail
     hpcgen_program=(bash --norc -eo pipefail -c '"$@"' command "$@") hpcgen_who="the launch on $HOSTNAME"
     hpcgen_record=$PWD/.hpcgen-failure-$HOSTNAME-$BASHPID$RANDOM hpcgen_stage='' hpcgen_folder=$PWD
     hpcgen_choose_master
@@ -34,7 +34,7 @@ hpcgen_launch() {
     hpcgen_status=$?
     [[ ! -s $hpcgen_record ]] || read -r hpcgen_status hpcgen_who <"$hpcgen_record" # from the first rank to fail
     ((hpcgen_status)) || return 0
-    while [[ $(SLURM_TIME_FORMAT=%s timeout 20 scontrol show job "$HPCGEN_JOB_ID" 2>&1) == *\ PreemptTime=[0-9]* ]]; do
+    while [[ $(timeout 20 scontrol show job "$HPCGEN_JOB_ID" 2>&1) == *\ PreemptTime=[!N]* ]]; do
         hpcgen_log "preempted; waiting for Slurm to requeue or cancel the job" # to end now would count as a failure
         sleep 30
     done
@@ -113,11 +113,11 @@ hpcgen_end_stage() {
 hpcgen_stop_leftovers() {
     ulimit -Sx hard
     for ((_round = -${2:-0}; _round < 53; _round++)); do
-        _left=()
+        _left=() _alive="\) [^Z] [0-9]+ [0-9]+ ${1:+$1 }" # no zombie, and in that session
         for _file in $(LC_ALL=C grep -ls "^Max file locks *${hpcgen_mark:?}" /proc/[0-9]*/limits); do
             [[ $_round -ge 0 && -p ${_file%/*}/fd/0 && ! ${_file%/*}/fd/0 -ef /dev/stdin ]] && continue # it will end
-            grep -qs ") [^Z] [0-9]* [0-9]* ${1:+$1 }" "${_file%/*}/stat" && _left+=("${_file//[^0-9]/}")
-        done
+            read -r _row <"${_file%/*}/stat" && [[ $_row =~ $_alive ]] && _left+=("${_file//[^0-9]/}")
+        done 2>/dev/null
         ((${#_left[@]})) || break
         ((_round)) || hpcgen_log "stopping what the job has left running:" $(cd /proc && sort -u "${_left[@]/%//comm}")
         kill -$((_round == 0 ? 15 : _round < 50 ? 0 : 9)) "${_left[@]}" 2>/dev/null && sleep 0.1
