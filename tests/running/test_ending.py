@@ -35,7 +35,10 @@ def test_the_rank_its_host_and_its_status(request, scheduler, launcher):
     cluster = request.getfixturevalue(scheduler)
     job = {"nodes": 2, "tasks_per_node": 1, "launcher": launcher, "command": ONE_FAILS}
     done = cluster.run(render(job, write_profile(cluster.folder, f"extends: {scheduler}\n{PROGRAMS}")), timeout=200)
-    assert (cause(done.log), done.status) == ("rank 1 on n2, status 7", 7), done.log
+    # Nothing tells when the tasks of a blaunch that was killed have ended, so their last words may come later.
+    kills_blaunch = scheduler == "lsf" and launcher not in ("openmpi", "mpich", "jsrun")
+    log = re.sub(r"(?s)(first failure: [^\n]*).*", r"\1", done.log) if kills_blaunch else done.log
+    assert (cause(log), done.status) == ("rank 1 on n2, status 7", 7), done.log
     assert not list(cluster.folder.glob(".hpcgen*"))
 
 
