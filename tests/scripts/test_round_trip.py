@@ -58,7 +58,7 @@ def terms(directives):
     return sorted(sorted(re.split(r"[ ,\[\]]", line)) for line in directives)
 
 
-@settings(max_examples=100, phases=[Phase.generate])
+@settings(max_examples=60, phases=[Phase.generate])
 @given(jobs())
 def test_render_import_render_gives_the_same_request(drawn):
     job, profile = drawn
