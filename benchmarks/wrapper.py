@@ -1,4 +1,4 @@
-"""What a rendered script adds to each rank, before its program and after it, with 8 ranks on a node of 256 CPUs and 8 GPUs.
+"""What a rendered script adds to a rank, before and after its program, with 8 ranks on a node of 256 CPUs and 8 GPUs.
 
 Run it from the repository's root: python -m benchmarks.wrapper
 

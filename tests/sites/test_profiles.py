@@ -175,7 +175,7 @@ def test_show_names_the_file_and_line_of_each_value(folder):
 def test_what_show_prints_is_the_same_profile(file, tmp_path):
     profile = load_profile(str(file))
     copy = load_profile(str(write_profile(tmp_path, show(profile))))
-    assert dict(copy.site) == dict(profile.site) | {"extends": None}
+    assert copy.site == profile.site.model_copy(update={"extends": None})
 
 
 TEXT = st.text(" \n\t#:-'\"|>{[,&*é\u2028ab.~", max_size=8) | st.sampled_from(["null", "12:00:00", "<<", "a\n...\n"])
