@@ -76,8 +76,7 @@ def passed_names(plan: Plan) -> tuple[str, ...]:
     """The variables that the job's own lines may set. Those that turn out to be exported are passed in."""
     job = plan.job
     assigned = (name for code in (plan.site.setup, job.init, job.setup, job.script) for name in scan(code).assigned)
-    swept = (axis.name for axis in (job.sweep.axes if job.sweep else ()))
-    return tuple(dict.fromkeys([*job.env, *swept, *(name for name in assigned if name not in _OF_THE_HOST)]))
+    return tuple(dict.fromkeys([*job.env, *job.swept, *(name for name in assigned if name not in _OF_THE_HOST)]))
 
 
 def mounts(plan: Plan) -> tuple[str, ...]:

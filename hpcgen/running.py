@@ -11,7 +11,7 @@ from hpcgen.schedulers.local.gpus import MachineGpus
 from hpcgen.schedulers.local.supervisor import Supervisor, held_signals
 from hpcgen.spec.documents import Document
 from hpcgen.spec.profiles import choose_profile
-from hpcgen.spec.schedulers import DESCRIPTORS
+from hpcgen.spec.schedulers import DESCRIPTORS, NO_SCHEDULER
 from hpcgen.templating import write_script
 
 
@@ -28,12 +28,12 @@ def local_profile(option: str | None, job: Document, report: Report) -> str | No
     except HpcgenError as error:
         # A cluster's profile need not be installed on a workstation.
         report.note("profile", f"this runs with `local` instead: {error.diagnostics[0].message}")
-        return "local"
+        return NO_SCHEDULER.name
     if not DESCRIPTORS[profile.scheduler].allocates:
         return None
     if "profile" in job.data:
         report.note("profile", f"`{profile.name}` is for a cluster, so this runs with `local`, without its defaults")
-    return "local"
+    return NO_SCHEDULER.name
 
 
 def run_here(plan: Plan, index: int | None, report: Report) -> int:

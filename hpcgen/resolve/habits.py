@@ -78,7 +78,7 @@ def _check_argument_list(plan: Plan, words: tuple[str, ...], report: Report) -> 
     if "-c" in words:  # the program is a shell, and expands them itself
         return
     text = " ".join(words)
-    known = {"HOME", "USER", *job.env, *(axis.name for axis in (job.sweep.axes if job.sweep else ()))}
+    known = {"HOME", "USER", *job.env, *job.swept}
     if name := next((name for name in quoting.references(text) if name in known or name[:7] == "HPCGEN_"), None):
         report.note("command", f"in a list, ${name} stays as typed", "Write the command as one string.")
     _check_placeholders(plan, "command", text, report)

@@ -131,9 +131,8 @@ def _rank_variable(plan: Plan, names: Iterable[str]) -> str | None:
         portable = PORTABLE_VARIABLES.get(name, name)
         # Elsewhere RANK is as likely to be a matrix's.
         if plan.launcher.meets_at_port if name == "RANK" else re.fullmatch(_RANK_VARIABLE, portable):
-            swept = [axis.name for axis in job.sweep.axes] if job.sweep else []
             assigned = (scan(code).assigned for code in (job.init, job.setup, job.script))
-            if not any(name in own for own in (job.env, swept, *assigned)):
+            if not any(name in own for own in (job.env, job.swept, *assigned)):
                 return name
     return None
 

@@ -202,3 +202,8 @@ class Job(JobKeys):
 
     directives: Lines = Field((), description="Raw directives. Each replaces the generated one with the same option.")
     omit: Names = Field((), description="Options to leave out of the header.")
+
+    @property
+    def swept(self) -> list[str]:
+        """The variables that its sweep sets."""
+        return [axis.name for axis in self.sweep.axes] if self.sweep else []
