@@ -33,7 +33,7 @@ hpcgen_die() {
     exit 1
 }
 
-# LSF keeps a job, and so its GPUs, while any of its processes lives. They get TERM, and after five seconds KILL.
+# A job may keep its GPUs while any of its processes lives. They get TERM, and after five seconds KILL.
 hpcgen_finish() {
     hpcgen_reset_shell
     hpcgen_stop_leftovers

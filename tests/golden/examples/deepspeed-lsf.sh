@@ -27,9 +27,9 @@ hpcgen_launch() {
         hpcgen_stage='' hpcgen_folder=$PWD hpcgen_home=$HOSTNAME
     hpcgen_choose_master
     # Launchers would send this host's GPU list to every host, where it names another job's GPUs. It counts only here.
-    hpcgen_own=$(compgen -e | grep -E '^((CUDA|ROCR|HIP)_VISIBLE_DEVICES|CUDA_MPS_PIPE_DIRECTORY|GPU_DEVICE_ORDINAL)')
-    hpcgen_held=$(declare -p ${hpcgen_own:-PATH} | sed -E 's/^declare -x (\w+)/[[ -v \1 ]] || export \1/')
-    unset $hpcgen_own
+    _of_host=$(compgen -e | grep -E '^((CUDA|ROCR|HIP)_VISIBLE_DEVICES|CUDA_MPS_PIPE_DIRECTORY|GPU_DEVICE_ORDINAL)')
+    hpcgen_held=$(declare -p ${_of_host:-PATH} | sed -E 's/^declare -x (\w+)/[[ -v \1 ]] || export \1/')
+    unset $_of_host
     hpcgen_pack
     hpcgen_text=$(declare -fx) # exported functions are lost on the way through /bin/sh or Hydra
     ((${#hpcgen_stage} + ${#hpcgen_text} > 120000)) || hpcgen_stage+=$'\n'$hpcgen_text

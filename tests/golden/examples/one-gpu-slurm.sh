@@ -48,7 +48,7 @@ hpcgen_find_gpus() {
     export CUDA_VISIBLE_DEVICES=${hpcgen_gpus[0]}
 }
 
-# LSF keeps a job, and so its GPUs, while any of its processes lives. They get TERM, and after five seconds KILL.
+# A job may keep its GPUs while any of its processes lives. They get TERM, and after five seconds KILL.
 hpcgen_finish() {
     set -B +aCefu +o pipefail
     ulimit -Sx hard

@@ -39,9 +39,9 @@ hpcgen_launch() (
         hpcgen_stage='' hpcgen_folder=$PWD hpcgen_home=$HOSTNAME
     [[ -w $HPCGEN_SUBMIT_DIR ]] || hpcgen_record=$PWD/${hpcgen_record##*/}
     # Launchers would send this host's GPU list to every host, where it names another job's GPUs. It counts only here.
-    hpcgen_own=$(compgen -e | grep -E '^((CUDA|ROCR|HIP)_VISIBLE_DEVICES|CUDA_MPS_PIPE_DIRECTORY|GPU_DEVICE_ORDINAL)')
-    hpcgen_held=$(declare -p ${hpcgen_own:-PATH} | sed -E 's/^declare -x (\w+)/[[ -v \1 ]] || export \1/')
-    unset $hpcgen_own
+    _of_host=$(compgen -e | grep -E '^((CUDA|ROCR|HIP)_VISIBLE_DEVICES|CUDA_MPS_PIPE_DIRECTORY|GPU_DEVICE_ORDINAL)')
+    hpcgen_held=$(declare -p ${_of_host:-PATH} | sed -E 's/^declare -x (\w+)/[[ -v \1 ]] || export \1/')
+    unset $_of_host
     hpcgen_pack
     # An Open MPI that was built without LSF would use ssh, and its ranks would get no GPU list. Version 5 reads PRTE_*.
     export {OMPI_MCA_plm_rsh,PRTE_MCA_plm_ssh}_{no_tree_spawn=1,num_concurrent=100000,agent=blaunch}

@@ -45,7 +45,7 @@ hpcgen_pick() {
     hpcgen_log "combination $HPCGEN_INDEX: $1=${!1}"
 }
 
-# LSF keeps a job, and so its GPUs, while any of its processes lives. They get TERM, and after five seconds KILL.
+# A job may keep its GPUs while any of its processes lives. They get TERM, and after five seconds KILL.
 hpcgen_finish() {
     hpcgen_reset_shell
     hpcgen_stop_leftovers
