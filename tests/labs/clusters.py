@@ -256,6 +256,19 @@ class SlurmCluster(Cluster):
     def cancel(self, job):
         self._ask("scancel", job)
 
+    def need_accounting(self):
+        """Also for the partitions capped, scav and owner."""
+        is_full = "accounting_storage/slurmdbd" in self._ask("scontrol", "show", "config")
+        # The lab of another Debian release cannot have it.
+        if not is_full and os.environ.get("SLURM_LAB_SUITE"):
+            pytest.skip("this Slurm lab has no accounting")
+        need(is_full, "the Slurm lab has no accounting: start it with SLURM_LAB_FULL=1")
+
+    def forget(self):
+        """Leave the jobs that have ended to sacct alone, within 12 s. .wait() and .log() then no longer find them."""
+        self.alone()
+        subprocess.run([LABS / "slurm-lab", "forget"], check=True)
+
     def _records(self, job):
         """Each element's fields. Unlike scontrol, which expands them wrongly, squeue gives log patterns as typed."""
         fields = "JobID ArrayJobID ArrayTaskID Name UserName State exit_code BatchHost WorkDir STDOUT STDERR"
@@ -268,7 +281,7 @@ class SlurmCluster(Cluster):
         return _read_logs(_slurm_log(row, row[stream]) for row in self._records(job) for stream in ("STDOUT", "STDERR"))
 
     def _has_ended(self, job):
-        ends = ("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL", "OUT_OF_MEMORY")
+        ends = ("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "PREEMPTED", "NODE_FAIL", "OUT_OF_MEMORY")
         return all(row["State"] in ends for row in self._records(job))
 
     def _outcomes(self, job):
