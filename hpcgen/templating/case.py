@@ -6,12 +6,13 @@ from typing import Literal, NamedTuple
 
 from hpcgen import containers
 from hpcgen.model import Plan
-from hpcgen.resolve.shell_text import other_shell
+from hpcgen.resolve.shell_text import SCHEDULER_VARIABLE, other_shell
 from hpcgen.shell.quoting import is_misread
 from hpcgen.shell.scanner import is_one_program, scan
 
 _MAY_REPLACE_TRAP = frozenset({"trap", "exec", "source", ".", "eval"})
 _GPU_VARIABLE = re.compile("_VISIBLE_DEVICES|CUDA_MPS_PIPE|GPU_DEVICE_ORDINAL")
+_LAUNCHER = re.compile(r"(?:srun|mpirun|mpiexec)\b")
 # No function stands in for these, and to none of them is an empty word another folder.
 _PLAIN_TOOLS = frozenset({"cat", "date", "echo", "gzip", "ls", "mkdir", "rm", "tar", "touch"})
 _STOPS_WITH_E = ("sh", "dash", "ksh", "zsh", "csh", "tcsh")
@@ -30,6 +31,12 @@ class Case(NamedTuple):
     """It may have left the submission folder by the time of a launch."""
     sets_gpu_list: bool
     """The job may set a variable that belongs to one host."""
+    named: frozenset[str]
+    """The schedulers' variables that the job's own text names."""
+    removed: tuple[str, ...]
+    """The variables that `env` unsets, and that a rank can do without."""
+    calls_launcher: bool
+    """The job's own text may start ranks, without `launch`."""
     starts_on_node: bool
     in_array: bool
     packs: bool
@@ -109,6 +116,8 @@ def case_of(plan: Plan) -> Case:
     forks = launcher.forks and (launcher.native or not reaches_hosts)
     starts_on_node, hosts_vary = scheduler.starts_on_node(site), bool(plan.raw_roles & {"nodes", "tasks"})
     leaves_host = job.nodes > 1 or hosts_vary or not starts_on_node
+    own_text = _own_text(plan)
+    needed = plan.gpu_variable if plan.request.gpus_per_node else None
     return Case(
         shaped=shaped,
         has_options=has_options,
@@ -116,6 +125,9 @@ def case_of(plan: Plan) -> Case:
         may_background=may_trap or any(body.backgrounds for body in bodies),
         may_move=bool(shaped or job.script or job.workdir or "workdir" in plan.raw_roles),
         sets_gpu_list=may_trap or any(map(_GPU_VARIABLE.search, (*texts, *job.env))),
+        named=frozenset(SCHEDULER_VARIABLE.findall(own_text) if "_" in own_text else ()),
+        removed=tuple(name for name, value in job.env.items() if value is None and name != needed),
+        calls_launcher=bool(_LAUNCHER.search(own_text)),
         starts_on_node=starts_on_node,
         in_array=plan.in_array,
         packs=packs,
@@ -147,6 +159,13 @@ def case_of(plan: Plan) -> Case:
         mounts=containers.mounts(plan) if container else (),
         passed_names=containers.passed_names(plan) if container else (),
     )
+
+
+def _own_text(plan: Plan) -> str:
+    job = plan.job
+    command = job.command if isinstance(job.command, tuple) else (job.command,)
+    texts = (plan.site.setup, job.init, job.setup, job.script, job.cleanup, *command, *job.env.values())
+    return "\n".join(filter(None, texts))
 
 
 def _has_paths(cleanup: str) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from hpcgen.resolve.shell_text import bash_complaint
@@ -30,6 +30,11 @@ def _statement(text: str, indent: int = 4) -> str:
 def _each(quote: Callable[[str], str]) -> Callable[[Iterable[str]], str]:
     """Words for `statement`, one on each line."""
     return lambda texts: "\n".join(map(quote, texts))
+
+
+def _braced(parts: Sequence[str]) -> str:
+    """For brace expansion, which leaves the braces around a single part."""
+    return f"{{{','.join(parts)}}}" if parts[1:] else parts[0]
 
 
 def _inside_quotes(word: str) -> str:
@@ -65,6 +70,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "inside_quotes": _inside_quotes,
     "as_input": quoting.as_input,
     "comment": quoting.comment,
+    "braced": _braced,
     "ids": format_ids,
     "option_value": _option_value,
     "statement": _statement,
@@ -79,5 +85,6 @@ TESTS: dict[str, Callable[..., bool]] = {
     "returning": lambda code: bool(re.search(r"\breturn\b", code)),
     "idle": lambda code: scan(code).is_empty,
     "set_apart": _is_set_apart,
+    "starting_with": str.startswith,
     "ending_in": str.endswith,
 }

@@ -21,8 +21,9 @@ hpcgen_list_amd_gpus() {
 
 # HIP applies these to what ROCr's list leaves, so beside it they would filter a second time.
 hpcgen_keep_one_filter() {
-    if [[ -z ${ROCR_VISIBLE_DEVICES+set} && ${HIP_VISIBLE_DEVICES+set}${CUDA_VISIBLE_DEVICES+set} ]]; then
-        export ROCR_VISIBLE_DEVICES=${HIP_VISIBLE_DEVICES-$CUDA_VISIBLE_DEVICES}
-    fi
+    local _name
+    for _name in {HIP,CUDA}_VISIBLE_DEVICES GPU_DEVICE_ORDINAL; do # LSF sets the last
+        [[ -v ROCR_VISIBLE_DEVICES || ! -v $_name ]] || export ROCR_VISIBLE_DEVICES=${!_name}
+    done
     unset HIP_VISIBLE_DEVICES CUDA_VISIBLE_DEVICES GPU_DEVICE_ORDINAL
 }

@@ -27,6 +27,10 @@ hpcgen_activate_conda() {
     else
         hpcgen_die "there is no conda; load it with modules or init"
     fi
+    # A new environment takes an active one's place in PATH, which is behind the job's modules.
+    for _ in $(seq "${CONDA_SHLVL:-0}"); do
+        "${hpcgen_tool##*/}" deactivate || :
+    done
     "${hpcgen_tool##*/}" activate "$hpcgen_name" || hpcgen_die "cannot activate the conda environment $hpcgen_name"
 }
 

@@ -56,7 +56,7 @@ def test_a_short_list_is_shared_with_a_warning(tmp_path):
 def test_no_gpu_is_an_error_before_the_program_starts(tmp_path, launcher, given):
     status, lines, log = ranks(tmp_path, given, gpus=1, launcher=launcher)
     assert (status, lines) == (1, [])
-    assert f"error: CUDA_VISIBLE_DEVICES is '{given}': this host gave the job no GPU" in log
+    assert "error: this host gave the job no GPU in CUDA_VISIBLE_DEVICES" in log
 
 
 def test_under_lsfs_mps_gpus_are_positions(tmp_path):

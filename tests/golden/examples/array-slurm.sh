@@ -23,9 +23,7 @@ hpcgen_job() {
     echo "working on part $HPCGEN_INDEX"
 }
 
-hpcgen_log() {
-    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
-}
+hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
 
 hpcgen_stop() {
     set -- "$@" ": ${BASH_COMMAND%%$'\n'*}"
@@ -37,8 +35,7 @@ hpcgen_die() {
     exit 1
 }
 
-# A job may keep its GPUs while any of its processes lives. They get TERM, and after five seconds KILL.
-hpcgen_finish() {
+hpcgen_finish() { # a job may keep its GPUs while any of its processes lives: they get TERM, and 5 s later KILL
     hpcgen_reset_shell
     hpcgen_stop_leftovers
     (($1 == 0)) || hpcgen_log "${hpcgen_killed-}first failure: ${hpcgen_running:-setup} on $HOSTNAME, status $1"
@@ -67,12 +64,22 @@ hpcgen_stop_leftovers() {
     done
 }
 
-read -r HOSTNAME </proc/sys/kernel/hostname # not the submitter's
-unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} # a job may inherit another's
+[[ -v SLURMD_NODENAME || ! -v SLURM_JOB_NODELIST ]] || exec srun -N1 -n1 --overlap --whole bash "$0" "$@" # under salloc
+read -r HOSTNAME </proc/sys/kernel/hostname # the submitter's variables come along: drop a login's and an outer job's
+unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} PMI_{RANK,SIZE,FD,PORT} ${!MPI_LOCAL*} \
+    PMIX_MCA_preg ${!SLURM_STEP_*} SLURM_MEM_PER_GPU
+[[ ! -v PMIX_RANK ]] || unset $(compgen -e | grep -E '^(PMIX_(RANK|NAME|SERV)|OMPI_(COMM|UNIV|MCA_(ess|orte|pmix)))')
+[[ ! -v LOCAL_RANK && ! (-v RANK && -v WORLD_SIZE) ]] || # alone, RANK may be a setting of the user's
+    unset {,LOCAL_,NODE_,GROUP_}RANK {,LOCAL_}WORLD_SIZE MASTER_{ADDR,PORT} ${!TORCHELASTIC_*}
+for hpcgen_name in XDG_RUNTIME_DIR TMPDIR TMP TEMP; do
+    [[ ${!hpcgen_name-} != /* || -w ${!hpcgen_name} ]] || mkdir -m 700 "${!hpcgen_name}" 2>&- || unset "$hpcgen_name"
+done
+hpcgen_text=$(timeout 20 scontrol show job "${SLURM_JOB_ID-}" 2>&1) || :
+[[ $hpcgen_text == *MinMemoryCPU=* ]] || unset SLURM_MEM_PER_CPU
+[[ $hpcgen_text == *MinMemoryNode=[1-9]* ]] || unset SLURM_MEM_PER_NODE
 export HPCGEN_JOB_ID=${SLURM_ARRAY_JOB_ID:-${SLURM_JOB_ID:-$$}} HPCGEN_INDEX=$SLURM_ARRAY_TASK_ID
 export HPCGEN_SUBMIT_DIR=${SLURM_SUBMIT_DIR:-$PWD}
 export HPCGEN_HOSTS=${SLURMD_NODENAME:-$HOSTNAME} SLURM_EXPORT_ENV=ALL # after --export=NONE, srun would drop even PATH
-HPCGEN_HOSTS+=$(scontrol show hostnames 2>/dev/null | awk -v first="$HPCGEN_HOSTS" '$0 != first { printf " %s", $0 }')
 export HPCGEN_JOB_NAME=job HPCGEN_NODES=1 HPCGEN_CPUS_PER_TASK=1 HPCGEN_NPROC=1 PET_NPROC_PER_NODE=1
 ulimit -Sx $((hpcgen_mark = 10**7 + BASHPID * 10)) || : # marks what we start: it is inherited, and not enforced
 for hpcgen_name in HUP INT TERM USR2; do # a trap waits behind the program, which so has time to save

@@ -13,23 +13,19 @@ hpcgen_job() {
     trap 'hpcgen_log "line $LINENO ended with status $?: $BASH_COMMAND"' ERR
     cd "$HPCGEN_SUBMIT_DIR" || hpcgen_die "cannot enter the folder where the job was submitted"
     export OMP_NUM_THREADS=1
-    hpcgen_running='rank 0'
     export HPCGEN_RANK=0 HPCGEN_SIZE=1 HPCGEN_LOCAL_RANK=0 HPCGEN_LOCAL_SIZE=1
     hpcgen_log "rank 0 of 1: GPU none, cores $(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status)"
     wc -l numbers.txt
 }
 
-hpcgen_log() {
-    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
-}
+hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
 
 hpcgen_die() {
     hpcgen_log "error: $1"
     exit 1
 }
 
-# A job may keep its GPUs while any of its processes lives. They get TERM, and after five seconds KILL.
-hpcgen_finish() {
+hpcgen_finish() { # a job may keep its GPUs while any of its processes lives: they get TERM, and 5 s later KILL
     set -B +aCefu +o pipefail
     ulimit -Sx hard
     for ((_round = 0; _round < 53; _round++)); do
@@ -42,11 +38,18 @@ hpcgen_finish() {
         ((_round)) || hpcgen_log "stopping what the job has left running:" $(cd /proc && sort -u "${_left[@]/%//comm}")
         kill -$((_round == 0 ? 15 : _round < 50 ? 0 : 9)) "${_left[@]}" 2>/dev/null && sleep 0.1
     done
-    (($1 == 0)) || hpcgen_log "${hpcgen_killed-}first failure: ${hpcgen_running:-setup} on $HOSTNAME, status $1"
+    (($1 == 0)) || hpcgen_log "${hpcgen_killed-}first failure: rank 0 on $HOSTNAME, status $1"
 }
 
-read -r HOSTNAME </proc/sys/kernel/hostname # not the submitter's
-unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} # a job may inherit another's
+read -r HOSTNAME </proc/sys/kernel/hostname # the submitter's variables come along: drop a login's and an outer job's
+unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} PMI_{RANK,SIZE,FD,PORT} ${!MPI_LOCAL*} \
+    PMIX_MCA_preg ${!JSM_NAMESPACE_*}
+[[ ! -v PMIX_RANK ]] || unset $(compgen -e | grep -E '^(PMIX_(RANK|NAME|SERV)|OMPI_(COMM|UNIV|MCA_(ess|orte|pmix)))')
+[[ ! -v LOCAL_RANK && ! (-v RANK && -v WORLD_SIZE) ]] || # alone, RANK may be a setting of the user's
+    unset {,LOCAL_,NODE_,GROUP_}RANK {,LOCAL_}WORLD_SIZE MASTER_{ADDR,PORT} ${!TORCHELASTIC_*}
+for hpcgen_name in XDG_RUNTIME_DIR TMPDIR TMP TEMP; do
+    [[ ${!hpcgen_name-} != /* || -w ${!hpcgen_name} ]] || mkdir -m 700 "${!hpcgen_name}" 2>&- || unset "$hpcgen_name"
+done
 HPCGEN_HOSTS=$(tr -s ' ' '\n' <<<"${LSB_MCPU_HOSTS:-$HOSTNAME}" | awk 'NR % 2 && !seen[$0]++' | xargs) # host slots
 export HPCGEN_HOSTS HPCGEN_JOB_ID=${LSB_JOBID:-$$} HPCGEN_SUBMIT_DIR=${LS_SUBCWD:-$PWD}
 [[ -z ${LSB_SUB_RES_REQ-} ]] || hpcgen_log "LSB_SUB_RES_REQ=$LSB_SUB_RES_REQ"

@@ -36,8 +36,7 @@ hpcgen_launch() (
     return "$hpcgen_status"
 ) </dev/null
 
-# The wrapper: gives one rank its numbers, and runs the program.
-hpcgen_rank() {
+hpcgen_rank() { # the wrapper: gives one rank its numbers, and runs the program
     ulimit -Sx $((hpcgen_mark = $(ulimit -Sx) % 10**8 * 10**7 + 10**6 + BASHPID)) # extends any that is inherited
     trap 'hpcgen_end_stage $? "rank ${HPCGEN_RANK:-unknown}"' EXIT
     export HPCGEN_RANK=0 HPCGEN_SIZE=1 HPCGEN_LOCAL_RANK=0 HPCGEN_LOCAL_SIZE=1
@@ -71,9 +70,7 @@ hpcgen_end_stage() {
     done
 }
 
-hpcgen_log() {
-    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
-}
+hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
 
 # hpcgen_stop_leftovers [SESSION [TENTHS]] waits, then ends all with our mark but pipes' readers: TERM, later KILL.
 hpcgen_stop_leftovers() {
@@ -288,8 +285,15 @@ hpcgen_requeue() {
     hpcgen_log "error: the job could not be requeued"
 }
 
-read -r HOSTNAME </proc/sys/kernel/hostname # not the submitter's
-unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} # a job may inherit another's
+read -r HOSTNAME </proc/sys/kernel/hostname # the submitter's variables come along: drop a login's and an outer job's
+unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} PMI_{RANK,SIZE,FD,PORT} ${!MPI_LOCAL*} \
+    PMIX_MCA_preg ${!JSM_NAMESPACE_*}
+[[ ! -v PMIX_RANK ]] || unset $(compgen -e | grep -E '^(PMIX_(RANK|NAME|SERV)|OMPI_(COMM|UNIV|MCA_(ess|orte|pmix)))')
+[[ ! -v LOCAL_RANK && ! (-v RANK && -v WORLD_SIZE) ]] || # alone, RANK may be a setting of the user's
+    unset {,LOCAL_,NODE_,GROUP_}RANK {,LOCAL_}WORLD_SIZE MASTER_{ADDR,PORT} ${!TORCHELASTIC_*}
+for hpcgen_name in XDG_RUNTIME_DIR TMPDIR TMP TEMP; do
+    [[ ${!hpcgen_name-} != /* || -w ${!hpcgen_name} ]] || mkdir -m 700 "${!hpcgen_name}" 2>&- || unset "$hpcgen_name"
+done
 HPCGEN_HOSTS=$(tr -s ' ' '\n' <<<"${LSB_MCPU_HOSTS:-$HOSTNAME}" | awk 'NR % 2 && !seen[$0]++' | xargs) # host slots
 export HPCGEN_HOSTS HPCGEN_JOB_ID=${LSB_JOBID:-$$} HPCGEN_SUBMIT_DIR=${LS_SUBCWD:-$PWD}
 [[ -z ${LSB_SUB_RES_REQ-} ]] || hpcgen_log "LSB_SUB_RES_REQ=$LSB_SUB_RES_REQ"

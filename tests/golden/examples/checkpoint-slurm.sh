@@ -45,8 +45,7 @@ hpcgen_launch() (
     return "$hpcgen_status"
 ) </dev/null
 
-# The wrapper: gives one rank its numbers, and runs the program.
-hpcgen_rank() {
+hpcgen_rank() { # the wrapper: gives one rank its numbers, and runs the program
     ulimit -Sx $((hpcgen_mark = $(ulimit -Sx) % 10**8 * 10**7 + 10**6 + BASHPID)) # extends any that is inherited
     trap 'hpcgen_end_stage $? "rank ${HPCGEN_RANK:-unknown}"' EXIT
     export HPCGEN_RANK=0 HPCGEN_SIZE=1 HPCGEN_LOCAL_RANK=0 HPCGEN_LOCAL_SIZE=1
@@ -83,9 +82,7 @@ hpcgen_end_stage() {
     [[ $hpcgen_heard != TERM || ! -e $hpcgen_record ]] || exit 0
 }
 
-hpcgen_log() {
-    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
-}
+hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
 
 # hpcgen_stop_leftovers [SESSION [TENTHS]] waits, then ends all with our mark but pipes' readers: TERM, later KILL.
 hpcgen_stop_leftovers() {
@@ -298,11 +295,23 @@ hpcgen_requeue() {
     hpcgen_log "error: the job could not be requeued"
 }
 
-read -r HOSTNAME </proc/sys/kernel/hostname # not the submitter's
-unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} # a job may inherit another's
+[[ -v SLURMD_NODENAME || ! -v SLURM_JOB_NODELIST ]] || exec srun -N1 -n1 --overlap --whole bash "$0" "$@" # under salloc
+read -r HOSTNAME </proc/sys/kernel/hostname # the submitter's variables come along: drop a login's and an outer job's
+unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} PMI_{RANK,SIZE,FD,PORT} ${!MPI_LOCAL*} \
+    PMIX_MCA_preg ${!SLURM_STEP_*} SLURM_MEM_PER_GPU
+[[ ! -v PMIX_RANK ]] || unset $(compgen -e | grep -E '^(PMIX_(RANK|NAME|SERV)|OMPI_(COMM|UNIV|MCA_(ess|orte|pmix)))')
+[[ ! -v LOCAL_RANK && ! (-v RANK && -v WORLD_SIZE) ]] || # alone, RANK may be a setting of the user's
+    unset {,LOCAL_,NODE_,GROUP_}RANK {,LOCAL_}WORLD_SIZE MASTER_{ADDR,PORT} ${!TORCHELASTIC_*}
+for hpcgen_name in XDG_RUNTIME_DIR TMPDIR TMP TEMP; do
+    [[ ${!hpcgen_name-} != /* || -w ${!hpcgen_name} ]] || mkdir -m 700 "${!hpcgen_name}" 2>&- || unset "$hpcgen_name"
+done
+hpcgen_text=$(timeout 20 scontrol show job "${SLURM_JOB_ID-}" 2>&1) || :
+[[ $hpcgen_text == *MinMemoryCPU=* ]] || unset SLURM_MEM_PER_CPU
+[[ $hpcgen_text == *MinMemoryNode=[1-9]* ]] || unset SLURM_MEM_PER_NODE
+[[ ! -v SLURM_ARRAY_TASK_ID || $(scontrol show job "$SLURM_JOB_ID") == *ArrayTaskId=* ]] || unset ${!SLURM_ARRAY_*}
 export HPCGEN_JOB_ID=${SLURM_JOB_ID:-$$} HPCGEN_SUBMIT_DIR=${SLURM_SUBMIT_DIR:-$PWD}
-export HPCGEN_HOSTS=${SLURMD_NODENAME:-$HOSTNAME} SLURM_EXPORT_ENV=ALL # after --export=NONE, srun would drop even PATH
-HPCGEN_HOSTS+=$(scontrol show hostnames 2>/dev/null | awk -v first="$HPCGEN_HOSTS" '$0 != first { printf " %s", $0 }')
+HPCGEN_HOSTS=$(scontrol show hostnames 2>/dev/null | cat <(echo ${SLURMD_NODENAME-}) - | awk '!seen[$0]++' | xargs) || :
+export HPCGEN_HOSTS=${HPCGEN_HOSTS:-$HOSTNAME} SLURM_EXPORT_ENV=ALL # after --export=NONE, srun would drop even PATH
 # Slurm counts all restarts. Those that the job has asked for are counted in a file, if it can write one.
 export HPCGEN_RESTART=${SLURM_RESTART_COUNT:-0}
 hpcgen_count_file=$HPCGEN_SUBMIT_DIR/.hpcgen-requeues-"$HPCGEN_JOB_ID" hpcgen_requeues=0

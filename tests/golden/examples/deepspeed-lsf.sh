@@ -14,8 +14,7 @@ hpcgen_job() {
     set -eo pipefail
     trap 'hpcgen_log "line $LINENO ended with status $?"' ERR
     cd "$HPCGEN_SUBMIT_DIR" || hpcgen_die "cannot enter the folder where the job was submitted"
-    export OMP_NUM_THREADS=$hpcgen_threads
-    export CUDA_DEVICE_ORDER=PCI_BUS_ID # as the scheduler and nvidia-smi number them
+    export OMP_NUM_THREADS=$hpcgen_threads CUDA_DEVICE_ORDER=PCI_BUS_ID # GPUs as the scheduler numbers them
     hpcgen_launch python train.py "$@"
 }
 
@@ -30,7 +29,7 @@ hpcgen_launch() {
     _of_host=$(compgen -e | grep -E '^((CUDA|ROCR|HIP)_VISIBLE_DEVICES|CUDA_MPS_PIPE_DIRECTORY|GPU_DEVICE_ORDINAL)')
     hpcgen_held=$(declare -p ${_of_host:-PATH} | sed -E 's/^declare -x (\w+)/[[ -v \1 ]] || export \1/')
     unset $_of_host
-    hpcgen_pack
+    export hpcgen_stage=$(hpcgen_pack)
     hpcgen_text=$(declare -fx) # exported functions are lost on the way through /bin/sh or Hydra
     ((${#hpcgen_stage} + ${#hpcgen_text} > 120000)) || hpcgen_stage+=$'\n'$hpcgen_text
     hpcgen_blaunch
@@ -40,10 +39,11 @@ hpcgen_launch() {
     return "$hpcgen_status"
 } </dev/null
 
-# Runs once on each host, and starts its ranks.
-hpcgen_node() {
+hpcgen_node() { # runs once on each host, and starts its ranks
     read -r HOSTNAME </proc/sys/kernel/hostname
     [[ $HOSTNAME != "$hpcgen_home" ]] || eval "$hpcgen_held"
+    [[ -w ${XDG_RUNTIME_DIR-} ]] || unset XDG_RUNTIME_DIR
+    [[ -w ${TMPDIR:-/tmp} ]] || mkdir -m 700 -- "$TMPDIR" 2>/dev/null || unset TMPDIR
     ulimit -Sx $((hpcgen_mark = $(ulimit -Sx) % 10**8 * 10**7 + 10**6 + BASHPID)) # extends any that is inherited
     trap 'hpcgen_end_stage $? "${hpcgen_starter:-the start of the ranks}"' EXIT
     [[ $PWD == "$hpcgen_folder" ]] || cd -- "$hpcgen_folder" || hpcgen_die "cannot enter the folder $hpcgen_folder"
@@ -62,7 +62,7 @@ hpcgen_node() {
     export PYTHONUNBUFFERED=${PYTHONUNBUFFERED-1} # as when the launcher starts Python itself
     type -P -- deepspeed >/dev/null || hpcgen_die "the program deepspeed is missing; check modules, conda or venv" 127
     hpcgen_starter=deepspeed
-    hpcgen_pack
+    export hpcgen_stage=$(hpcgen_pack)
     trap hpcgen_heard=other HUP INT USR1 USR2 # these reach every process, and the program may be saving
     trap hpcgen_heard=TERM TERM
     deepspeed --hostfile=/dev/fd/8 --no_ssh --node_rank="$hpcgen_node_rank" --master_addr="$MASTER_ADDR" \
@@ -75,8 +75,7 @@ hpcgen_node() {
     done
 }
 
-# The wrapper: gives one rank its GPU and its cores, and runs the program.
-hpcgen_rank() {
+hpcgen_rank() { # the wrapper: gives one rank its GPU and its cores, and runs the program
     ulimit -Sx $((hpcgen_mark = hpcgen_mark * 10**4 + LOCAL_RANK))
     trap 'hpcgen_end_stage $? "rank ${HPCGEN_RANK:-unknown}" && echo 2>/dev/null >"$hpcgen_roll_file"' EXIT
     export HPCGEN_RANK=$RANK HPCGEN_SIZE=8 HPCGEN_LOCAL_RANK=$LOCAL_RANK HPCGEN_LOCAL_SIZE=4
@@ -86,6 +85,9 @@ hpcgen_rank() {
     hpcgen_bind 4 || ((HPCGEN_LOCAL_RANK)) || hpcgen_log "running unbound: $hpcgen_why"
     [[ $hpcgen_prefix ]] || hpcgen_cpus=$(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status)
     hpcgen_log "rank $HPCGEN_RANK of $HPCGEN_SIZE: GPU ${hpcgen_gpus[HPCGEN_GPU]}, cores $hpcgen_cpus"
+    [[ $CUDA_VISIBLE_DEVICES != *MIG-* ]] || # a process can use only the first MIG device that it sees
+        export CUDA_VISIBLE_DEVICES=${hpcgen_gpus[HPCGEN_GPU]} HPCGEN_GPU=0 LOCAL_RANK=0
+    export JAX_LOCAL_DEVICE_IDS=${JAX_LOCAL_DEVICE_IDS:-$HPCGEN_GPU} # or JAX would open the number of the local rank
     trap hpcgen_heard=other HUP INT USR1 USR2 # these reach every process, and the program may be saving
     trap hpcgen_heard=TERM TERM
     (exec -- "${hpcgen_prefix[@]}" "${hpcgen_program[@]}")
@@ -105,26 +107,20 @@ hpcgen_choose_master() {
         _port=$((_base + (${_seed% *} + HPCGEN_INDEX + _try * 1009) % _span))
         [[ $_taken == *:$(printf %04X "$_port")\ * ]] || MASTER_PORT=$_port
     done
-    export MASTER_ADDR=${MASTER_ADDR:-$HOSTNAME} MASTER_PORT=${MASTER_PORT:?found no free port}
+    export MASTER_ADDR=${MASTER_ADDR:-${HPCGEN_HOSTS%% *}} MASTER_PORT=${MASTER_PORT:?found no free port}
     hpcgen_log "rendezvous at $MASTER_ADDR:$MASTER_PORT"
 }
 
-hpcgen_log() {
-    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
+hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
+
+hpcgen_pack() { # other hosts cannot see this file, so its settings and functions travel in a variable
+    umask -p
+    ulimit -S -{c,l,n,s,u,v} | sed -E 's,.*(-.)\) *(.*),ulimit -S \1 \2 2>/dev/null || ulimit -S \1 hard,'
+    declare -p "${!hpcgen_@}"
+    declare -f $(compgen -A function hpcgen_ | grep -Evx 'hpcgen_(job|(own_)?cleanup)')
 }
 
-# Other hosts cannot see this file, so its settings and functions travel in a variable.
-hpcgen_pack() {
-    export hpcgen_stage=$(
-        umask -p
-        ulimit -S -{c,l,n,s,u,v} | sed -E 's,.*(-.)\) *(.*),ulimit -S \1 \2 2>/dev/null || ulimit -S \1 hard,'
-        declare -p "${!hpcgen_@}"
-        declare -f $(compgen -A function hpcgen_ | grep -Evx 'hpcgen_(job|(own_)?cleanup)')
-    )
-}
-
-# One blaunch for all hosts would wait for the rest after a failure.
-hpcgen_blaunch() (
+hpcgen_blaunch() ( # one blaunch for all hosts would wait for the rest after a failure
     ulimit -Sx $((hpcgen_mark = $(ulimit -Sx) % 10**8 * 10**7 + 10**6 + BASHPID)) # extends any that is inherited
     trap hpcgen_heard=1 INT TERM USR2
     exec 9>&1
@@ -180,16 +176,14 @@ hpcgen_die() {
     exit "${2:-1}"
 }
 
-# Takes the job's GPUs from the scheduler's list. A wedged driver leaves nvidia-smi unkillable, so read with a deadline.
-hpcgen_find_gpus() {
+hpcgen_find_gpus() { # takes the job's GPUs from the scheduler's list; a wedged driver leaves nvidia-smi unkillable
     local _query=('--query-gpu=index,uuid,pci.bus_id' '--format=csv,noheader') IFS=$', \n'
     [[ ${CUDA_VISIBLE_DEVICES-} != *MIG-[0-9a-f]* ]] || _query=(-L) # only this listing ties a MIG device to its GPU
     read -rN 99999 -t 45 hpcgen_listed < <(exec timeout -s KILL 46 nvidia-smi "${_query[@]}" 2>/dev/null) || :
     hpcgen_gpus=(${CUDA_VISIBLE_DEVICES-$(grep -o '^[0-9]\+' <<<"$hpcgen_listed" || :)})
     [[ -v CUDA_VISIBLE_DEVICES || ${#hpcgen_gpus[@]} == 4 ]] || # or some could be another job's
         hpcgen_die "CUDA_VISIBLE_DEVICES is unset and ${#hpcgen_gpus[@]} GPUs are in sight: cannot tell the job's 4"
-    [[ ${hpcgen_gpus-} != ?(-*|NoDevFiles*) ]] ||
-        hpcgen_die "CUDA_VISIBLE_DEVICES is '$CUDA_VISIBLE_DEVICES': this host gave the job no GPU"
+    [[ ${hpcgen_gpus-} != ?(-*|NoDevFiles*) ]] || hpcgen_die "this host gave the job no GPU in CUDA_VISIBLE_DEVICES"
     ((${#hpcgen_gpus[@]} >= 4 || ${HPCGEN_LOCAL_RANK:-0})) ||
         hpcgen_log "warning: the job asked for 4 GPUs here, but has only ${hpcgen_gpus[*]}"
     hpcgen_gpus=("${hpcgen_gpus[@]:0:4}")
@@ -211,8 +205,7 @@ hpcgen_fit_to_cpus() {
     [[ ${OMP_NUM_THREADS-} != "$_before" ]] || OMP_NUM_THREADS=$hpcgen_threads # a count of the job's own stands
 }
 
-# Sets hpcgen_prefix to the words that bind this rank to hpcgen_cpus, or fails with the reason in hpcgen_why.
-hpcgen_bind() {
+hpcgen_bind() { # sets hpcgen_prefix to the words that bind this rank to hpcgen_cpus, or fails and sets hpcgen_why
     local _root=${hpcgen_root-} _near='' _online=${hpcgen_root-}/sys/devices/system/node/online IFS=$'\n' LC_ALL=C
     for _gpu in "${hpcgen_gpus[@]}"; do
         hpcgen_why="cannot tell which cores are next to GPU $_gpu" _name=${_gpu/#MIG-GPU/GPU} _found='' _device=/none
@@ -299,8 +292,15 @@ hpcgen_finish() {
     (($1 == 0)) || hpcgen_log "${hpcgen_killed-}first failure: ${hpcgen_who:-setup on $HOSTNAME}, status $1"
 }
 
-read -r HOSTNAME </proc/sys/kernel/hostname # not the submitter's
-unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} MASTER_{ADDR,PORT} # a job may inherit another's
+read -r HOSTNAME </proc/sys/kernel/hostname # the submitter's variables come along: drop a login's and an outer job's
+unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} PMI_{RANK,SIZE,FD,PORT} ${!MPI_LOCAL*} \
+    PMIX_MCA_preg JAX_LOCAL_DEVICE_IDS ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL MASTER_{ADDR,PORT} ${!JSM_NAMESPACE_*}
+[[ ! -v PMIX_RANK ]] || unset $(compgen -e | grep -E '^(PMIX_(RANK|NAME|SERV)|OMPI_(COMM|UNIV|MCA_(ess|orte|pmix)))')
+[[ ! -v LOCAL_RANK && ! (-v RANK && -v WORLD_SIZE) ]] || # alone, RANK may be a setting of the user's
+    unset {,LOCAL_,NODE_,GROUP_}RANK {,LOCAL_}WORLD_SIZE MASTER_{ADDR,PORT} ${!TORCHELASTIC_*}
+for hpcgen_name in XDG_RUNTIME_DIR TMPDIR TMP TEMP; do
+    [[ ${!hpcgen_name-} != /* || -w ${!hpcgen_name} ]] || mkdir -m 700 "${!hpcgen_name}" 2>&- || unset "$hpcgen_name"
+done
 HPCGEN_HOSTS=$(tr -s ' ' '\n' <<<"${LSB_MCPU_HOSTS:-$HOSTNAME}" | awk 'NR % 2 && !seen[$0]++' | xargs) # host slots
 export HPCGEN_HOSTS HPCGEN_JOB_ID=${LSB_JOBID:-$$} HPCGEN_SUBMIT_DIR=${LS_SUBCWD:-$PWD}
 [[ -z ${LSB_SUB_RES_REQ-} ]] || hpcgen_log "LSB_SUB_RES_REQ=$LSB_SUB_RES_REQ"

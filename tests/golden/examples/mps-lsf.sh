@@ -14,8 +14,7 @@ hpcgen_job() {
     set -eo pipefail
     trap 'hpcgen_log "line $LINENO ended with status $?"' ERR
     cd "$HPCGEN_SUBMIT_DIR" || hpcgen_die "cannot enter the folder where the job was submitted"
-    export OMP_NUM_THREADS=2
-    export CUDA_DEVICE_ORDER=PCI_BUS_ID # as the scheduler and nvidia-smi number them
+    export OMP_NUM_THREADS=2 CUDA_DEVICE_ORDER=PCI_BUS_ID # GPUs as the scheduler numbers them
     hpcgen_launch ./solver input.nml
 }
 
@@ -24,7 +23,7 @@ hpcgen_launch() {
     set -B +aCefu +o pipefail
     hpcgen_program=(bash --norc -eo pipefail -c '"$@"' command "$@") hpcgen_who="the launch on $HOSTNAME"
     hpcgen_record=$PWD/.hpcgen-failure-$HOSTNAME-$BASHPID$RANDOM hpcgen_stage='' hpcgen_folder=$PWD
-    hpcgen_pack
+    export hpcgen_stage=$(hpcgen_pack)
     # An Open MPI that was built without LSF would use ssh, and its ranks would get no GPU list. Version 5 reads PRTE_*.
     export {OMPI_MCA_plm_rsh,PRTE_MCA_plm_ssh}_{no_tree_spawn=1,num_concurrent=100000,agent=blaunch}
     export {OMPI_MCA_orte,PRTE_MCA_prte}_leave_session_attached=1 # LSF takes a task for finished when it detaches
@@ -40,8 +39,7 @@ hpcgen_launch() {
     return "$hpcgen_status"
 } </dev/null
 
-# The wrapper: gives one rank its GPU and its cores, and runs the program.
-hpcgen_rank() {
+hpcgen_rank() { # the wrapper: gives one rank its GPU and its cores, and runs the program
     read -r HOSTNAME </proc/sys/kernel/hostname
     ulimit -Sx $((hpcgen_mark = $(ulimit -Sx) % 10**8 * 10**7 + 10**6 + BASHPID)) # extends any that is inherited
     trap 'hpcgen_end_stage $? "rank ${HPCGEN_RANK:-unknown}"' EXIT
@@ -58,19 +56,17 @@ hpcgen_rank() {
     hpcgen_bind 2 || ((HPCGEN_LOCAL_RANK)) || hpcgen_log "running unbound: $hpcgen_why"
     [[ $hpcgen_prefix ]] || hpcgen_cpus=$(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status)
     hpcgen_log "rank $HPCGEN_RANK of $HPCGEN_SIZE: GPU ${hpcgen_gpus[hpcgen_first]}, cores $hpcgen_cpus"
+    export JAX_LOCAL_DEVICE_IDS=${JAX_LOCAL_DEVICE_IDS:-$HPCGEN_GPU} # or JAX would open the number of the local rank
     trap hpcgen_heard=other HUP INT USR1 USR2 # these reach every process, and the program may be saving
     trap hpcgen_heard=TERM TERM
     (exec -- "${hpcgen_prefix[@]}" "${hpcgen_program[@]}")
 }
 
-# Other hosts cannot see this file, so its settings and functions travel in a variable.
-hpcgen_pack() {
-    export hpcgen_stage=$(
-        umask -p
-        ulimit -S -{c,l,n,s,u,v} | sed -E 's,.*(-.)\) *(.*),ulimit -S \1 \2 2>/dev/null || ulimit -S \1 hard,'
-        declare -p "${!hpcgen_@}"
-        declare -f $(compgen -A function hpcgen_ | grep -Evx 'hpcgen_(job|(own_)?cleanup)')
-    )
+hpcgen_pack() { # other hosts cannot see this file, so its settings and functions travel in a variable
+    umask -p
+    ulimit -S -{c,l,n,s,u,v} | sed -E 's,.*(-.)\) *(.*),ulimit -S \1 \2 2>/dev/null || ulimit -S \1 hard,'
+    declare -p "${!hpcgen_@}"
+    declare -f $(compgen -A function hpcgen_ | grep -Evx 'hpcgen_(job|(own_)?cleanup)')
 }
 
 hpcgen_die() {
@@ -78,9 +74,7 @@ hpcgen_die() {
     exit "${2:-1}"
 }
 
-hpcgen_log() {
-    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
-}
+hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
 
 # hpcgen_end_stage STATUS WHO. Few launchers say which rank failed first, or pass on its status, so it makes a file.
 hpcgen_end_stage() {
@@ -107,8 +101,7 @@ hpcgen_stop_leftovers() {
     done
 }
 
-# Takes the job's GPUs from the scheduler's list. A wedged driver leaves nvidia-smi unkillable, so read with a deadline.
-hpcgen_find_gpus() {
+hpcgen_find_gpus() { # takes the job's GPUs from the scheduler's list; a wedged driver leaves nvidia-smi unkillable
     # LSF names its MPS daemon instead of the GPUs, and the daemon numbers the job's GPUs from 0.
     if [[ -z ${!CUDA_MPS_PIPE_DIRECTORY*} ]]; then
         ((${HPCGEN_LOCAL_RANK:-0})) || hpcgen_log "warning: LSF names no MPS daemon here; the job may run without MPS"
@@ -121,8 +114,7 @@ hpcgen_find_gpus() {
     hpcgen_gpus=(${CUDA_VISIBLE_DEVICES-$(grep -o '^[0-9]\+' <<<"$hpcgen_listed" || :)})
     [[ -v CUDA_VISIBLE_DEVICES || ${#hpcgen_gpus[@]} == 2 ]] || # or some could be another job's
         hpcgen_die "CUDA_VISIBLE_DEVICES is unset and ${#hpcgen_gpus[@]} GPUs are in sight: cannot tell the job's 2"
-    [[ ${hpcgen_gpus-} != ?(-*|NoDevFiles*) ]] ||
-        hpcgen_die "CUDA_VISIBLE_DEVICES is '$CUDA_VISIBLE_DEVICES': this host gave the job no GPU"
+    [[ ${hpcgen_gpus-} != ?(-*|NoDevFiles*) ]] || hpcgen_die "this host gave the job no GPU in CUDA_VISIBLE_DEVICES"
     ((${#hpcgen_gpus[@]} >= 2 || ${HPCGEN_LOCAL_RANK:-0})) ||
         hpcgen_log "warning: the job asked for 2 GPUs here, but has only ${hpcgen_gpus[*]}"
     hpcgen_gpus=("${hpcgen_gpus[@]:0:2}")
@@ -145,8 +137,7 @@ hpcgen_join_mps() {
     CUDA_VISIBLE_DEVICES=$(seq -s , $((_first % _each)) $((_first % _each + _count - 1)))
 }
 
-# Sets hpcgen_prefix to the words that bind this rank to hpcgen_cpus, or fails with the reason in hpcgen_why.
-hpcgen_bind() {
+hpcgen_bind() { # sets hpcgen_prefix to the words that bind this rank to hpcgen_cpus, or fails and sets hpcgen_why
     local _root=${hpcgen_root-} _near='' _online=${hpcgen_root-}/sys/devices/system/node/online IFS=$'\n' LC_ALL=C
     # Positions name devices only if no others are in sight.
     [[ -z $hpcgen_gpus_are_positions || $(grep -c . <<<"$hpcgen_listed") == "${#hpcgen_gpus[@]}" ]] || hpcgen_listed=0,
@@ -235,8 +226,15 @@ hpcgen_finish() {
     (($1 == 0)) || hpcgen_log "${hpcgen_killed-}first failure: ${hpcgen_who:-setup on $HOSTNAME}, status $1"
 }
 
-read -r HOSTNAME </proc/sys/kernel/hostname # not the submitter's
-unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} # a job may inherit another's
+read -r HOSTNAME </proc/sys/kernel/hostname # the submitter's variables come along: drop a login's and an outer job's
+unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} PMI_{RANK,SIZE,FD,PORT} ${!MPI_LOCAL*} \
+    PMIX_MCA_preg JAX_LOCAL_DEVICE_IDS ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ${!JSM_NAMESPACE_*}
+[[ ! -v PMIX_RANK ]] || unset $(compgen -e | grep -E '^(PMIX_(RANK|NAME|SERV)|OMPI_(COMM|UNIV|MCA_(ess|orte|pmix)))')
+[[ ! -v LOCAL_RANK && ! (-v RANK && -v WORLD_SIZE) ]] || # alone, RANK may be a setting of the user's
+    unset {,LOCAL_,NODE_,GROUP_}RANK {,LOCAL_}WORLD_SIZE MASTER_{ADDR,PORT} ${!TORCHELASTIC_*}
+for hpcgen_name in XDG_RUNTIME_DIR TMPDIR TMP TEMP; do
+    [[ ${!hpcgen_name-} != /* || -w ${!hpcgen_name} ]] || mkdir -m 700 "${!hpcgen_name}" 2>&- || unset "$hpcgen_name"
+done
 HPCGEN_HOSTS=$(tr -s ' ' '\n' <<<"${LSB_MCPU_HOSTS:-$HOSTNAME}" | awk 'NR % 2 && !seen[$0]++' | xargs) # host slots
 export HPCGEN_HOSTS HPCGEN_JOB_ID=${LSB_JOBID:-$$} HPCGEN_SUBMIT_DIR=${LS_SUBCWD:-$PWD}
 [[ -z ${LSB_SUB_RES_REQ-} ]] || hpcgen_log "LSB_SUB_RES_REQ=$LSB_SUB_RES_REQ"

@@ -16,8 +16,7 @@ hpcgen_job() {
     set -eo pipefail
     trap 'hpcgen_log "line $LINENO ended with status $?"' ERR
     cd "$HPCGEN_SUBMIT_DIR" || hpcgen_die "cannot enter the folder where the job was submitted"
-    export OMP_NUM_THREADS=2
-    export CUDA_DEVICE_ORDER=PCI_BUS_ID # as the scheduler and nvidia-smi number them
+    export OMP_NUM_THREADS=2 CUDA_DEVICE_ORDER=PCI_BUS_ID # GPUs as the scheduler numbers them
     echo 'the launch' >"/dev/fd/$hpcgen_news"
     ulimit -Sx $((hpcgen_mark * 10 + 1)) || : # what starts from here on may have work to save
     hpcgen_start_mps
@@ -31,7 +30,7 @@ hpcgen_launch() (
     hpcgen_program=(bash --norc -eo pipefail -c '"$@"' command "$@") hpcgen_who="the launch on $HOSTNAME"
     hpcgen_record=$PWD/.hpcgen-failure-$HOSTNAME-$BASHPID$RANDOM hpcgen_stage='' hpcgen_folder=$PWD
     hpcgen_choose_mpi "${hpcgen_program[@]}"
-    hpcgen_pack
+    export hpcgen_stage=$(hpcgen_pack)
     srun --nodes=1 --ntasks=8 --ntasks-per-node=8 --cpus-per-task=2 --export=ALL --kill-on-bad-exit=1 --overlap \
         --cpu-bind=none --mpi="$hpcgen_mpi" \
         bash --norc -c 'eval "${hpcgen_stage:?did not reach this host}" && hpcgen_rank'
@@ -49,8 +48,7 @@ hpcgen_launch() (
     return "$hpcgen_status"
 ) </dev/null
 
-# The wrapper: gives one rank its GPU and its cores, and runs the program.
-hpcgen_rank() {
+hpcgen_rank() { # the wrapper: gives one rank its GPU and its cores, and runs the program
     read -r HOSTNAME </proc/sys/kernel/hostname
     ulimit -Sx $((hpcgen_mark = $(ulimit -Sx) % 10**8 * 10**7 + 10**6 + BASHPID)) # extends any that is inherited
     trap 'hpcgen_end_stage $? "rank ${HPCGEN_RANK:-unknown}"' EXIT
@@ -63,14 +61,15 @@ hpcgen_rank() {
     hpcgen_bind 2 || ((HPCGEN_LOCAL_RANK)) || hpcgen_log "running unbound: $hpcgen_why"
     [[ $hpcgen_prefix ]] || hpcgen_cpus=$(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status)
     hpcgen_log "rank $HPCGEN_RANK of $HPCGEN_SIZE: GPU ${hpcgen_gpus[hpcgen_first]}, cores $hpcgen_cpus"
+    export JAX_LOCAL_DEVICE_IDS=${JAX_LOCAL_DEVICE_IDS:-$HPCGEN_GPU} # or JAX would open the number of the local rank
+    unset ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL # which the launcher may have set
     trap hpcgen_heard=other HUP INT USR1 USR2 # these reach every process, and the program may be saving
     trap hpcgen_heard=TERM TERM
     (exec -- "${hpcgen_prefix[@]}" "${hpcgen_program[@]}")
 }
 
 # With an --mpi plug-in that does not suit it, an MPI makes each rank a world of its own and reports success.
-# So take the one for the MPI that the program links, else for the mpirun on PATH, else the cluster's.
-hpcgen_choose_mpi() {
+hpcgen_choose_mpi() { # takes the one for the MPI that the program links, else for the mpirun on PATH, else the default
     hpcgen_mpi=${SLURM_MPI_TYPE:-$(timeout 20 scontrol show config 2>&1 | sed -n 's/^MpiDefault *= \([a-z]\)/\1/p')}
     for _ in 1 2; do # the programs among the command's words, and then among those of any shell script there
         _files=$(eval "type -P -- $(tr -d "\"'{}" <<<"$* $_text" | tr -cs '+~$./0-9A-Za-z_\200-\377-' ' ')" | sort -u)
@@ -85,7 +84,7 @@ hpcgen_choose_mpi() {
     [[ ${hpcgen_mpi:=none} == "$_wanted"* || $(srun --mpi=list 2>&1) != *"$_wanted"* ]] || hpcgen_mpi=$_wanted
     [[ $hpcgen_mpi == "$_wanted"* || -z $_linked ]] ||
         hpcgen_die "the program's MPI needs srun's plug-in $_wanted, which is missing; use launcher: openmpi or mpich"
-    [[ $hpcgen_mpi == pmix* ]] || export PMIX_MCA_gds=this-MPI-needs-the-plug-in-pmix # to fail a wrong MPI_Init
+    [[ $hpcgen_mpi == pmix* ]] || export PMIX_MCA_preg=this-MPI-needs-the-plug-in-pmix # to fail a wrong MPI_Init
     [[ $hpcgen_mpi != @(pmix*|none) || ${I_MPI_PMI_LIBRARY-} ]] || export PMI_PORT=this-MPI-needs-the-plug-in-pmi2
 }
 
@@ -95,18 +94,13 @@ hpcgen_die() {
     exit "${2:-1}"
 }
 
-hpcgen_log() {
-    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
-}
+hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
 
-# Other hosts cannot see this file, so its settings and functions travel in a variable.
-hpcgen_pack() {
-    export hpcgen_stage=$(
-        umask -p
-        ulimit -S -{c,l,n,s,u,v} | sed -E 's,.*(-.)\) *(.*),ulimit -S \1 \2 2>/dev/null || ulimit -S \1 hard,'
-        declare -p "${!hpcgen_@}"
-        declare -f $(compgen -A function hpcgen_ | grep -Evx 'hpcgen_(job|(own_)?cleanup)')
-    )
+hpcgen_pack() { # other hosts cannot see this file, so its settings and functions travel in a variable
+    umask -p
+    ulimit -S -{c,l,n,s,u,v} | sed -E 's,.*(-.)\) *(.*),ulimit -S \1 \2 2>/dev/null || ulimit -S \1 hard,'
+    declare -p "${!hpcgen_@}"
+    declare -f $(compgen -A function hpcgen_ | grep -Evx 'hpcgen_(job|(own_)?cleanup)')
 }
 
 # hpcgen_end_stage STATUS WHO. Few launchers say which rank failed first, or pass on its status, so it makes a file.
@@ -137,16 +131,14 @@ hpcgen_stop_leftovers() {
     done
 }
 
-# Takes the job's GPUs from the scheduler's list. A wedged driver leaves nvidia-smi unkillable, so read with a deadline.
-hpcgen_find_gpus() {
+hpcgen_find_gpus() { # takes the job's GPUs from the scheduler's list; a wedged driver leaves nvidia-smi unkillable
     local _query=('--query-gpu=index,uuid,pci.bus_id' '--format=csv,noheader') IFS=$', \n'
     [[ ${CUDA_VISIBLE_DEVICES-} != *MIG-[0-9a-f]* ]] || _query=(-L) # only this listing ties a MIG device to its GPU
     read -rN 99999 -t 45 hpcgen_listed < <(exec timeout -s KILL 46 nvidia-smi "${_query[@]}" 2>/dev/null) || :
     hpcgen_gpus=(${CUDA_VISIBLE_DEVICES-$(grep -o '^[0-9]\+' <<<"$hpcgen_listed" || :)})
     [[ -v CUDA_VISIBLE_DEVICES || ${#hpcgen_gpus[@]} == 2 ]] || # or some could be another job's
         hpcgen_die "CUDA_VISIBLE_DEVICES is unset and ${#hpcgen_gpus[@]} GPUs are in sight: cannot tell the job's 2"
-    [[ ${hpcgen_gpus-} != ?(-*|NoDevFiles*) ]] ||
-        hpcgen_die "CUDA_VISIBLE_DEVICES is '$CUDA_VISIBLE_DEVICES': this host gave the job no GPU"
+    [[ ${hpcgen_gpus-} != ?(-*|NoDevFiles*) ]] || hpcgen_die "this host gave the job no GPU in CUDA_VISIBLE_DEVICES"
     ((${#hpcgen_gpus[@]} >= 2 || ${HPCGEN_LOCAL_RANK:-0})) ||
         hpcgen_log "warning: the job asked for 2 GPUs here, but has only ${hpcgen_gpus[*]}"
     hpcgen_gpus=("${hpcgen_gpus[@]:0:2}")
@@ -165,8 +157,7 @@ hpcgen_signal_mps() {
     kill "-$1" "$(<"$2/nvidia-cuda-mps-control.pid")"
 } 2>/dev/null
 
-# Sets hpcgen_prefix to the words that bind this rank to hpcgen_cpus, or fails with the reason in hpcgen_why.
-hpcgen_bind() {
+hpcgen_bind() { # sets hpcgen_prefix to the words that bind this rank to hpcgen_cpus, or fails and sets hpcgen_why
     local _root=${hpcgen_root-} _near='' _online=${hpcgen_root-}/sys/devices/system/node/online IFS=$'\n' LC_ALL=C
     for _gpu in "${hpcgen_gpus[@]}"; do
         hpcgen_why="cannot tell which cores are next to GPU $_gpu" _name=${_gpu/#MIG-GPU/GPU} _found='' _device=/none
@@ -378,13 +369,21 @@ hpcgen_marked() {
         $(grep -ls "^Max file locks *$1" /proc/[0-9]*/limits | sed s/limits/stat/) | cut -d / -f 3
 }
 
-read -r HOSTNAME </proc/sys/kernel/hostname # not the submitter's
-unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} # a job may inherit another's
+read -r HOSTNAME </proc/sys/kernel/hostname # the submitter's variables come along: drop a login's and an outer job's
+unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} PMI_{RANK,SIZE,FD,PORT} ${!MPI_LOCAL*} \
+    PMIX_MCA_preg JAX_LOCAL_DEVICE_IDS ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ${SLURM_STEP_ID:+SLURM_MPI_TYPE} \
+    SLURM_{GPUS,GPUS_PER_NODE,GPUS_PER_TASK,GPUS_PER_SOCKET} SLURM_{GPU_BIND,TRES_BIND,TRES_PER_TASK,CPUS_PER_GPU} \
+    SLURM_{NTASKS_PER_GPU,DISTRIBUTION,HINT,CPU_BIND} ${!SLURM_STEP_*} SLURM_MEM_PER_{NODE,CPU,GPU}
+[[ ! -v PMIX_RANK ]] || unset $(compgen -e | grep -E '^(PMIX_(RANK|NAME|SERV)|OMPI_(COMM|UNIV|MCA_(ess|orte|pmix)))')
+[[ ! -v LOCAL_RANK && ! (-v RANK && -v WORLD_SIZE) ]] || # alone, RANK may be a setting of the user's
+    unset {,LOCAL_,NODE_,GROUP_}RANK {,LOCAL_}WORLD_SIZE MASTER_{ADDR,PORT} ${!TORCHELASTIC_*}
+for hpcgen_name in XDG_RUNTIME_DIR TMPDIR TMP TEMP; do
+    [[ ${!hpcgen_name-} != /* || -w ${!hpcgen_name} ]] || mkdir -m 700 "${!hpcgen_name}" 2>&- || unset "$hpcgen_name"
+done
+[[ ! -v SLURM_ARRAY_TASK_ID || $(scontrol show job "$SLURM_JOB_ID") == *ArrayTaskId=* ]] || unset ${!SLURM_ARRAY_*}
 export HPCGEN_JOB_ID=${SLURM_JOB_ID:-$$} HPCGEN_SUBMIT_DIR=${SLURM_SUBMIT_DIR:-$PWD}
-export HPCGEN_HOSTS=${SLURMD_NODENAME:-$HOSTNAME} SLURM_EXPORT_ENV=ALL # after --export=NONE, srun would drop even PATH
-HPCGEN_HOSTS+=$(scontrol show hostnames 2>/dev/null | awk -v first="$HPCGEN_HOSTS" '$0 != first { printf " %s", $0 }')
-unset SLURM_{MEM_PER_NODE,MEM_PER_CPU,MEM_PER_GPU,GPUS,GPUS_PER_NODE,GPUS_PER_TASK,GPUS_PER_SOCKET,GPU_BIND,TRES_BIND}
-unset SLURM_{TRES_PER_TASK,CPUS_PER_GPU,NTASKS_PER_GPU,DISTRIBUTION,HINT,CPU_BIND} # srun would obey an outer job's
+HPCGEN_HOSTS=$(scontrol show hostnames 2>/dev/null | cat <(echo ${SLURMD_NODENAME-}) - | awk '!seen[$0]++' | xargs) || :
+export HPCGEN_HOSTS=${HPCGEN_HOSTS:-$HOSTNAME} SLURM_EXPORT_ENV=ALL # after --export=NONE, srun would drop even PATH
 export HPCGEN_JOB_NAME=job HPCGEN_NODES=1 HPCGEN_CPUS_PER_TASK=2 HPCGEN_NPROC=8 PET_NPROC_PER_NODE=8
 (($(wc -w <<<"$HPCGEN_HOSTS") == 1)) || hpcgen_log "warning: the job has $HPCGEN_HOSTS, but launches on 1"
 hpcgen_supervise "$@"

@@ -13,39 +13,31 @@ hpcgen_job() {
     set -eo pipefail
     trap 'hpcgen_log "line $LINENO ended with status $?: $BASH_COMMAND"' ERR
     cd "$HPCGEN_SUBMIT_DIR" || hpcgen_die "cannot enter the folder where the job was submitted"
-    export OMP_NUM_THREADS=4
-    export CUDA_DEVICE_ORDER=PCI_BUS_ID # as the scheduler and nvidia-smi number them
-    hpcgen_running='rank 0'
+    export OMP_NUM_THREADS=4 CUDA_DEVICE_ORDER=PCI_BUS_ID # GPUs as the scheduler numbers them
     hpcgen_find_gpus
     export HPCGEN_RANK=0 HPCGEN_SIZE=1 HPCGEN_LOCAL_RANK=0 HPCGEN_LOCAL_SIZE=1 HPCGEN_GPU=0
     hpcgen_log "rank 0 of 1: GPU $CUDA_VISIBLE_DEVICES, cores $(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status)"
     python train.py "$@"
 }
 
-hpcgen_log() {
-    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
-}
+hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
 
 hpcgen_die() {
     hpcgen_log "error: $1"
     exit 1
 }
 
-# Takes the job's GPU from the scheduler's list. A wedged driver leaves nvidia-smi unkillable, so read with a deadline.
-hpcgen_find_gpus() {
-    local IFS=$', \n'
+hpcgen_find_gpus() { # takes the job's GPU from the scheduler's list; a wedged driver leaves nvidia-smi unkillable
     [[ -v CUDA_VISIBLE_DEVICES ]] || read -rd '' -t 45 hpcgen_listed < <(exec timeout -s KILL 46 \
         nvidia-smi --query-gpu=index,uuid,pci.bus_id --format=csv,noheader 2>/dev/null) || :
-    hpcgen_gpus=(${CUDA_VISIBLE_DEVICES-$(grep -o '^[0-9]\+' <<<"$hpcgen_listed" || :)})
+    IFS=$', \n' read -rd '' -a hpcgen_gpus <<<"${CUDA_VISIBLE_DEVICES-$(grep -o '^[0-9]\+' <<<"$hpcgen_listed")}" || :
     [[ -v CUDA_VISIBLE_DEVICES || ${#hpcgen_gpus[@]} == 1 ]] || # or some could be another job's
         hpcgen_die "CUDA_VISIBLE_DEVICES is unset and ${#hpcgen_gpus[@]} GPUs are in sight: cannot tell the job's 1"
-    [[ ${hpcgen_gpus-} != ?(-*|NoDevFiles*) ]] ||
-        hpcgen_die "CUDA_VISIBLE_DEVICES is '$CUDA_VISIBLE_DEVICES': this host gave the job no GPU"
+    [[ ${hpcgen_gpus-} != ?(-*|NoDevFiles*) ]] || hpcgen_die "this host gave the job no GPU in CUDA_VISIBLE_DEVICES"
     export CUDA_VISIBLE_DEVICES=${hpcgen_gpus[0]}
 }
 
-# A job may keep its GPUs while any of its processes lives. They get TERM, and after five seconds KILL.
-hpcgen_finish() {
+hpcgen_finish() { # a job may keep its GPUs while any of its processes lives: they get TERM, and 5 s later KILL
     set -B +aCefu +o pipefail
     ulimit -Sx hard
     for ((_round = 0; _round < 53; _round++)); do
@@ -58,11 +50,18 @@ hpcgen_finish() {
         ((_round)) || hpcgen_log "stopping what the job has left running:" $(cd /proc && sort -u "${_left[@]/%//comm}")
         kill -$((_round == 0 ? 15 : _round < 50 ? 0 : 9)) "${_left[@]}" 2>/dev/null && sleep 0.1
     done
-    (($1 == 0)) || hpcgen_log "${hpcgen_killed-}first failure: ${hpcgen_running:-setup} on $HOSTNAME, status $1"
+    (($1 == 0)) || hpcgen_log "${hpcgen_killed-}first failure: rank 0 on $HOSTNAME, status $1"
 }
 
-read -r HOSTNAME </proc/sys/kernel/hostname # not the submitter's
-unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} # a job may inherit another's
+read -r HOSTNAME </proc/sys/kernel/hostname # the submitter's variables come along: drop a login's and an outer job's
+unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} PMI_{RANK,SIZE,FD,PORT} ${!MPI_LOCAL*} \
+    PMIX_MCA_preg JAX_LOCAL_DEVICE_IDS ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ${!JSM_NAMESPACE_*}
+[[ ! -v PMIX_RANK ]] || unset $(compgen -e | grep -E '^(PMIX_(RANK|NAME|SERV)|OMPI_(COMM|UNIV|MCA_(ess|orte|pmix)))')
+[[ ! -v LOCAL_RANK && ! (-v RANK && -v WORLD_SIZE) ]] || # alone, RANK may be a setting of the user's
+    unset {,LOCAL_,NODE_,GROUP_}RANK {,LOCAL_}WORLD_SIZE MASTER_{ADDR,PORT} ${!TORCHELASTIC_*}
+for hpcgen_name in XDG_RUNTIME_DIR TMPDIR TMP TEMP; do
+    [[ ${!hpcgen_name-} != /* || -w ${!hpcgen_name} ]] || mkdir -m 700 "${!hpcgen_name}" 2>&- || unset "$hpcgen_name"
+done
 HPCGEN_HOSTS=$(tr -s ' ' '\n' <<<"${LSB_MCPU_HOSTS:-$HOSTNAME}" | awk 'NR % 2 && !seen[$0]++' | xargs) # host slots
 export HPCGEN_HOSTS HPCGEN_JOB_ID=${LSB_JOBID:-$$} HPCGEN_SUBMIT_DIR=${LS_SUBCWD:-$PWD}
 [[ -z ${LSB_SUB_RES_REQ-} ]] || hpcgen_log "LSB_SUB_RES_REQ=$LSB_SUB_RES_REQ"

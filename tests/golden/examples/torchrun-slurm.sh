@@ -16,8 +16,7 @@ hpcgen_job() {
     set -eo pipefail
     trap 'hpcgen_log "line $LINENO ended with status $?"' ERR
     cd "$HPCGEN_SUBMIT_DIR" || hpcgen_die "cannot enter the folder where the job was submitted"
-    export OMP_NUM_THREADS=$hpcgen_threads
-    export CUDA_DEVICE_ORDER=PCI_BUS_ID # as the scheduler and nvidia-smi number them
+    export OMP_NUM_THREADS=$hpcgen_threads CUDA_DEVICE_ORDER=PCI_BUS_ID # GPUs as the scheduler numbers them
     export HPCGEN_PROCESS_GROUP_TIMEOUT_SEC=300 INSTRUCTLAB_NCCL_TIMEOUT_MS=300000 DEEPSPEED_TIMEOUT=5 # minutes
     hpcgen_launch python train.py "$@"
 }
@@ -29,7 +28,7 @@ hpcgen_launch() {
     hpcgen_record=$PWD/.hpcgen-failure-$HOSTNAME-$BASHPID$RANDOM hpcgen_stage='' hpcgen_folder=$PWD
     hpcgen_choose_master
     unset {CUDA,ROCR,HIP}_VISIBLE_DEVICES GPU_DEVICE_ORDINAL CUDA_MPS_PIPE_DIRECTORY # each host gets its own
-    hpcgen_pack
+    export hpcgen_stage=$(hpcgen_pack)
     srun --nodes=2 --ntasks=2 --ntasks-per-node=1 --cpus-per-task=16 --export=ALL --kill-on-bad-exit=1 \
         --mpi=none --cpu-bind=none bash --norc -c 'eval "${hpcgen_stage:?did not reach this host}" && hpcgen_node'
     hpcgen_status=$?
@@ -43,9 +42,9 @@ hpcgen_launch() {
     return "$hpcgen_status"
 } </dev/null
 
-# Runs once on each host, and starts its ranks.
-hpcgen_node() {
+hpcgen_node() { # runs once on each host, and starts its ranks
     read -r HOSTNAME </proc/sys/kernel/hostname
+    [[ -w ${XDG_RUNTIME_DIR-} ]] || unset XDG_RUNTIME_DIR
     ulimit -Sx $((hpcgen_mark = $(ulimit -Sx) % 10**8 * 10**7 + 10**6 + BASHPID)) # extends any that is inherited
     trap 'hpcgen_end_stage $? "${hpcgen_starter:-the start of the ranks}"' EXIT
     [[ $PWD == "$hpcgen_folder" ]] || cd -- "$hpcgen_folder" || hpcgen_die "cannot enter the folder $hpcgen_folder"
@@ -56,7 +55,7 @@ hpcgen_node() {
     export PYTHONUNBUFFERED=${PYTHONUNBUFFERED-1} # as when the launcher starts Python itself
     type -P -- torchrun >/dev/null || hpcgen_die "the program torchrun is missing; check modules, conda or venv" 127
     hpcgen_starter=torchrun
-    hpcgen_pack
+    export hpcgen_stage=$(hpcgen_pack)
     trap hpcgen_heard=other HUP INT USR1 USR2 # these reach every process, and the program may be saving
     trap hpcgen_heard=TERM TERM
     torchrun --nnodes=2 --nproc_per_node=4 --node_rank="$hpcgen_node_rank" --master_addr="$MASTER_ADDR" \
@@ -64,15 +63,22 @@ hpcgen_node() {
         bash --norc -c 'eval "${hpcgen_stage:?did not reach this host}" && hpcgen_rank'
 }
 
-# The wrapper: gives one rank its GPU and its cores, and runs the program.
-hpcgen_rank() {
+hpcgen_rank() { # the wrapper: gives one rank its GPU and its cores, and runs the program
     ulimit -Sx $((hpcgen_mark = hpcgen_mark * 10**4 + LOCAL_RANK))
     trap 'hpcgen_end_stage $? "rank ${HPCGEN_RANK:-unknown}"' EXIT
     export HPCGEN_RANK=$RANK HPCGEN_SIZE=$WORLD_SIZE HPCGEN_LOCAL_RANK=$LOCAL_RANK HPCGEN_LOCAL_SIZE=4
+    # Lightning and JAX take their numbers from these.
+    export SLURM_PROCID=$HPCGEN_RANK SLURM_NTASKS=$HPCGEN_SIZE SLURM_STEP_NODELIST=${HPCGEN_HOSTS// /,}
+    export SLURM_LOCALID=$HPCGEN_LOCAL_RANK SLURM_NTASKS_PER_NODE=$HPCGEN_LOCAL_SIZE SLURM_NNODES=$HPCGEN_NODES
+    export SLURM_NODEID=$hpcgen_node_rank
     export HPCGEN_GPU=$((HPCGEN_LOCAL_RANK * ${#hpcgen_gpus[@]} / HPCGEN_LOCAL_SIZE))
     hpcgen_bind 4 || ((HPCGEN_LOCAL_RANK)) || hpcgen_log "running unbound: $hpcgen_why"
     [[ $hpcgen_prefix ]] || hpcgen_cpus=$(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status)
     hpcgen_log "rank $HPCGEN_RANK of $HPCGEN_SIZE: GPU ${hpcgen_gpus[HPCGEN_GPU]}, cores $hpcgen_cpus"
+    [[ $CUDA_VISIBLE_DEVICES != *MIG-* ]] || # a process can use only the first MIG device that it sees
+        export CUDA_VISIBLE_DEVICES=${hpcgen_gpus[HPCGEN_GPU]} HPCGEN_GPU=0 LOCAL_RANK=0
+    export JAX_LOCAL_DEVICE_IDS=${JAX_LOCAL_DEVICE_IDS:-$HPCGEN_GPU} # or JAX would open the number of the local rank
+    unset ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL # which the launcher may have set
     hpcgen_patch_torch
     trap hpcgen_heard=other HUP INT USR1 USR2 # these reach every process, and the program may be saving
     trap hpcgen_heard=TERM TERM
@@ -93,22 +99,23 @@ hpcgen_choose_master() {
         _port=$((_base + (${_seed% *} + HPCGEN_INDEX + _try * 1009) % _span))
         [[ $_taken == *:$(printf %04X "$_port")\ * ]] || MASTER_PORT=$_port
     done
-    export MASTER_ADDR=${MASTER_ADDR:-$HOSTNAME} MASTER_PORT=${MASTER_PORT:?found no free port}
+    if [[ -z $MASTER_ADDR ]]; then
+        MASTER_ADDR=${HPCGEN_HOSTS%% *}
+        [[ -v SLURMD_NODENAME || ! -v SLURM_JOB_NODELIST ]] || local _on_node=(srun -N1 -n1 --overlap) # under salloc
+        timeout 20 "${_on_node[@]}" getent hosts "$MASTER_ADDR" >/dev/null || # only Slurm may know a node by this name
+            MASTER_ADDR=$(scontrol show node "$MASTER_ADDR" | sed -n 's/.*NodeAddr=\([^ ]*\).*/\1/p')
+    fi
+    export MASTER_ADDR=${MASTER_ADDR:-${HPCGEN_HOSTS%% *}} MASTER_PORT=${MASTER_PORT:?found no free port}
     hpcgen_log "rendezvous at $MASTER_ADDR:$MASTER_PORT"
 }
 
-hpcgen_log() {
-    printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2
-}
+hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
 
-# Other hosts cannot see this file, so its settings and functions travel in a variable.
-hpcgen_pack() {
-    export hpcgen_stage=$(
-        umask -p
-        ulimit -S -{c,l,n,s,u,v} | sed -E 's,.*(-.)\) *(.*),ulimit -S \1 \2 2>/dev/null || ulimit -S \1 hard,'
-        declare -p "${!hpcgen_@}"
-        declare -f $(compgen -A function hpcgen_ | grep -Evx 'hpcgen_(job|(own_)?cleanup)')
-    )
+hpcgen_pack() { # other hosts cannot see this file, so its settings and functions travel in a variable
+    umask -p
+    ulimit -S -{c,l,n,s,u,v} | sed -E 's,.*(-.)\) *(.*),ulimit -S \1 \2 2>/dev/null || ulimit -S \1 hard,'
+    declare -p "${!hpcgen_@}"
+    declare -f $(compgen -A function hpcgen_ | grep -Evx 'hpcgen_(job|(own_)?cleanup)')
 }
 
 # hpcgen_end_stage STATUS WHO. Few launchers say which rank failed first, or pass on its status, so it makes a file.
@@ -147,16 +154,14 @@ hpcgen_die() {
     exit "${2:-1}"
 }
 
-# Takes the job's GPUs from the scheduler's list. A wedged driver leaves nvidia-smi unkillable, so read with a deadline.
-hpcgen_find_gpus() {
+hpcgen_find_gpus() { # takes the job's GPUs from the scheduler's list; a wedged driver leaves nvidia-smi unkillable
     local _query=('--query-gpu=index,uuid,pci.bus_id' '--format=csv,noheader') IFS=$', \n'
     [[ ${CUDA_VISIBLE_DEVICES-} != *MIG-[0-9a-f]* ]] || _query=(-L) # only this listing ties a MIG device to its GPU
     read -rN 99999 -t 45 hpcgen_listed < <(exec timeout -s KILL 46 nvidia-smi "${_query[@]}" 2>/dev/null) || :
     hpcgen_gpus=(${CUDA_VISIBLE_DEVICES-$(grep -o '^[0-9]\+' <<<"$hpcgen_listed" || :)})
     [[ -v CUDA_VISIBLE_DEVICES || ${#hpcgen_gpus[@]} == 4 ]] || # or some could be another job's
         hpcgen_die "CUDA_VISIBLE_DEVICES is unset and ${#hpcgen_gpus[@]} GPUs are in sight: cannot tell the job's 4"
-    [[ ${hpcgen_gpus-} != ?(-*|NoDevFiles*) ]] ||
-        hpcgen_die "CUDA_VISIBLE_DEVICES is '$CUDA_VISIBLE_DEVICES': this host gave the job no GPU"
+    [[ ${hpcgen_gpus-} != ?(-*|NoDevFiles*) ]] || hpcgen_die "this host gave the job no GPU in CUDA_VISIBLE_DEVICES"
     ((${#hpcgen_gpus[@]} >= 4 || ${HPCGEN_LOCAL_RANK:-0})) ||
         hpcgen_log "warning: the job asked for 4 GPUs here, but has only ${hpcgen_gpus[*]}"
     hpcgen_gpus=("${hpcgen_gpus[@]:0:4}")
@@ -178,8 +183,7 @@ hpcgen_fit_to_cpus() {
     [[ ${OMP_NUM_THREADS-} != "$_before" ]] || OMP_NUM_THREADS=$hpcgen_threads # a count of the job's own stands
 }
 
-# Sets hpcgen_prefix to the words that bind this rank to hpcgen_cpus, or fails with the reason in hpcgen_why.
-hpcgen_bind() {
+hpcgen_bind() { # sets hpcgen_prefix to the words that bind this rank to hpcgen_cpus, or fails and sets hpcgen_why
     local _root=${hpcgen_root-} _near='' _online=${hpcgen_root-}/sys/devices/system/node/online IFS=$'\n' LC_ALL=C
     for _gpu in "${hpcgen_gpus[@]}"; do
         hpcgen_why="cannot tell which cores are next to GPU $_gpu" _name=${_gpu/#MIG-GPU/GPU} _found='' _device=/none
@@ -291,13 +295,22 @@ hpcgen_finish() {
     (($1 == 0)) || hpcgen_log "${hpcgen_killed-}first failure: ${hpcgen_who:-setup on $HOSTNAME}, status $1"
 }
 
-read -r HOSTNAME </proc/sys/kernel/hostname # not the submitter's
-unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} MASTER_{ADDR,PORT} # a job may inherit another's
+read -r HOSTNAME </proc/sys/kernel/hostname # the submitter's variables come along: drop a login's and an outer job's
+unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} PMI_{RANK,SIZE,FD,PORT} ${!MPI_LOCAL*} \
+    PMIX_MCA_preg JAX_LOCAL_DEVICE_IDS ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL MASTER_{ADDR,PORT} \
+    ${SLURM_STEP_ID:+SLURM_MPI_TYPE} SLURM_{GPUS,GPUS_PER_NODE,GPUS_PER_TASK,GPUS_PER_SOCKET} \
+    SLURM_{GPU_BIND,TRES_BIND,TRES_PER_TASK,CPUS_PER_GPU} SLURM_{NTASKS_PER_GPU,DISTRIBUTION,HINT,CPU_BIND} \
+    ${!SLURM_STEP_*} SLURM_MEM_PER_{NODE,CPU,GPU}
+[[ ! -v PMIX_RANK ]] || unset $(compgen -e | grep -E '^(PMIX_(RANK|NAME|SERV)|OMPI_(COMM|UNIV|MCA_(ess|orte|pmix)))')
+[[ ! -v LOCAL_RANK && ! (-v RANK && -v WORLD_SIZE) ]] || # alone, RANK may be a setting of the user's
+    unset {,LOCAL_,NODE_,GROUP_}RANK {,LOCAL_}WORLD_SIZE MASTER_{ADDR,PORT} ${!TORCHELASTIC_*}
+for hpcgen_name in XDG_RUNTIME_DIR TMPDIR TMP TEMP; do
+    [[ ${!hpcgen_name-} != /* || -w ${!hpcgen_name} ]] || mkdir -m 700 "${!hpcgen_name}" 2>&- || unset "$hpcgen_name"
+done
+[[ ! -v SLURM_ARRAY_TASK_ID || $(scontrol show job "$SLURM_JOB_ID") == *ArrayTaskId=* ]] || unset ${!SLURM_ARRAY_*}
 export HPCGEN_JOB_ID=${SLURM_JOB_ID:-$$} HPCGEN_SUBMIT_DIR=${SLURM_SUBMIT_DIR:-$PWD}
-export HPCGEN_HOSTS=${SLURMD_NODENAME:-$HOSTNAME} SLURM_EXPORT_ENV=ALL # after --export=NONE, srun would drop even PATH
-HPCGEN_HOSTS+=$(scontrol show hostnames 2>/dev/null | awk -v first="$HPCGEN_HOSTS" '$0 != first { printf " %s", $0 }')
-unset SLURM_{MEM_PER_NODE,MEM_PER_CPU,MEM_PER_GPU,GPUS,GPUS_PER_NODE,GPUS_PER_TASK,GPUS_PER_SOCKET,GPU_BIND,TRES_BIND}
-unset SLURM_{TRES_PER_TASK,CPUS_PER_GPU,NTASKS_PER_GPU,DISTRIBUTION,HINT,CPU_BIND} # srun would obey an outer job's
+HPCGEN_HOSTS=$(scontrol show hostnames 2>/dev/null | cat <(echo ${SLURMD_NODENAME-}) - | awk '!seen[$0]++' | xargs) || :
+export HPCGEN_HOSTS=${HPCGEN_HOSTS:-$HOSTNAME} SLURM_EXPORT_ENV=ALL # after --export=NONE, srun would drop even PATH
 export HPCGEN_JOB_NAME=train HPCGEN_NODES=2 HPCGEN_CPUS_PER_TASK=4 HPCGEN_NPROC=4 PET_NPROC_PER_NODE=4
 (($(wc -w <<<"$HPCGEN_HOSTS") == 2)) || hpcgen_log "warning: the job has $HPCGEN_HOSTS, but launches on 2"
 hpcgen_fit_to_cpus
