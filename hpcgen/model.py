@@ -191,6 +191,9 @@ class Scheduler(Descriptor):
         """The one directive for several with the same place, of which the last is raw."""
         return rivals[-1]
 
+    def check_raw(self, header: list[Directive], raws: list[Directive], site: Site, report: Report) -> None:
+        """Reports the raw directives, now merged into the header, with which the job would not be queued."""
+
     def cluster(self, plan: Plan) -> str | None:
         """The cluster that the job goes to, or several joined by commas; None for this machine's own."""
         return None

@@ -123,6 +123,9 @@ def test_directives(lsf, text, options):
         ({"version": "10.1.0.5"}, "-gpu gtile=2", "needs 10.1.0.6"),
         ({"version": "10.1.0.8"}, "-R rusage[mem=1GB/host]", "Bad resource"),
         ({"version": "9.1.3"}, "-R rusage[ngpus_excl_t=1] -env all,LSB_START_JOB_MPS=Y", "not supported"),
+        ({"version": "10.1.0.1"}, "-R rusage[mem=1GB]", "units need"),
+        ({"version": "9.1.2"}, "-env none", "illegal option"),
+        ({"queues": {"wide": Queue(min_tasks=8)}}, "-n 4", "Too few tasks"),
         ({"queues": {"short": Queue(max_minutes=60)}}, "-W 1:01", "RUNLIMIT"),
         ({"queues": {"short": Queue(exclusive=False)}}, "-x", "EXCLUSIVE"),
         ({"csm": True}, "-nnodes 1 -csm y", "cannot be used"),
@@ -369,6 +372,13 @@ def test_a_forgotten_job_is_only_in_the_history(lsf):
     lsf.configure(forget_finished=True)
     assert bjobs(lsf, "stat", job) == [{"JOBID": job, "ERROR": f"Job <{job}> is not found"}]
     assert "Exited with exit code 3." in lsf.command("bhist", "-l", job).stdout
+
+
+def test_bhosts_condenses_groups_and_obeys_the_users_format(lsf):
+    lsf.configure(groups={"rack": ("n1", "n2")})
+    lsf.env["LSB_BHOSTS_FORMAT"] = "host_name max"
+    assert lsf.command("bhosts", "-w").stdout.split() == ["HOST_NAME", "MAX", "rack", "64"]
+    assert lsf.command("bhosts", "-X").stdout.split() == ["HOST_NAME", "MAX", "n1", "32", "n2", "32"]
 
 
 def test_queries_describe_the_site(lsf):

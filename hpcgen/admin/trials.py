@@ -17,4 +17,6 @@ def trial_job(site: Site, queue: str | None, nodes: int, gpus_per_node: int) -> 
     gpus = min(limit for limit in (wanted, installed, rules.max_gpus_per_node, in_all) if limit is not None)
     gpus = max(gpus, rules.min_gpus_per_node or 0, divide_up(rules.min_gpus or 0, nodes))
     job = {"nodes": nodes, "gpus_per_node": gpus, "launcher": "mpi"}
+    if rules.min_cpus and (cpus := divide_up(rules.min_cpus, nodes)) > max(gpus * (rules.cpus_per_gpu or 1), 1):
+        job |= {"cpus_per_task": divide_up(cpus, gpus or 1)}
     return job | {"queue": queue} if queue else job

@@ -28,6 +28,7 @@ def with_header(plan: Plan, report: Report) -> Plan:
             if not trusted:
                 _check_roles(plan, raw, roles, findings)
         header = scheduler.override(header, raws, findings)
+        scheduler.check_raw(header, raws, plan.site, findings)
         report.extend(findings.diagnostics if trusted else ())
     lines = []
     for directive in header:

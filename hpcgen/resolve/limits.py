@@ -48,7 +48,7 @@ def breaches(request: Request, site: Site, queue: str | None, gpu_memory: int | 
     if not rules.model_fields_set & _CHECKED and not site.gpu_models:
         return []
     where = f"queue `{queue}`" if queue else "this site"
-    nodes = [site.node_types[name] for name in rules.node] or [_ANY_NODE]
+    nodes = [site.node_types[name].for_model(request.gpu_model) for name in rules.node] or [_ANY_NODE]
     # One node type must hold all of the request. If none does, the nearest says why.
     nodes.sort(key=lambda node: _overshoot(request, gpu_memory, node))
     by_node = ([*_amounts(request, rules, node, where), *_gpu_memory(gpu_memory, node, where)] for node in nodes)
@@ -99,7 +99,7 @@ def _amounts(request: Request, rules: Rules, node: NodeType, where: str) -> Iter
         ("gpus_per_node", "GPUs per node", gpus, rules.min_gpus_per_node, most_gpus, str),
         ("gpus_per_node", "GPUs in all", gpus * nodes, rules.min_gpus, rules.max_gpus, str),
         ("cpus_per_task", "CPUs per node", cpus, None, least(rules.max_cpus_per_node, node.usable_cpus), str),
-        ("cpus_per_task", "CPUs in all", cpus * nodes, None, rules.max_cpus, str),
+        ("cpus_per_task", "CPUs in all", cpus * nodes, rules.min_cpus, rules.max_cpus, str),
         ("cpus_per_task", "CPUs per GPU", gpus and divide_up(cpus, gpus), None, rules.max_cpus_per_gpu, str),
         ("memory", "per node", memory, None, least(rules.max_memory_per_node, node.memory), format_size),
         ("memory", "in all", memory * nodes, None, rules.max_memory, format_size),
@@ -121,7 +121,7 @@ def _amounts(request: Request, rules: Rules, node: NodeType, where: str) -> Iter
         elif low is not None and amount < low:
             message = f"{_phrase(spell(amount), what)} is under the minimum of {spell(low)}"
             remedy = f"Ask for at least {_phrase(spell(low), what)}."
-            yield Breach(key, message, remedy, where, needs_layout=needs_layout, what=what)
+            yield Breach(key, message, remedy, where, needs_layout=needs_layout or what == "CPUs in all", what=what)
 
 
 def _phrase(amount: str, what: str) -> str:
@@ -153,10 +153,11 @@ def _gpu_kind(request: Request, site: Site, rules: Rules, nodes: list[NodeType],
         yield Breach("gpu.dedicated", "", "Write `true`, or leave it out.", where, " does not let jobs share a GPU")
     if not (model := request.gpu_model):
         return
-    here = {node.gpu_model for node in nodes if node.gpus != 0}
+    each = [node.models for node in nodes if node.gpus != 0]
+    here = {name for models in each for name in models or ()}
     if site.gpu_models and model not in (known := site.known_gpu_models):
         remedy = f"{did_you_mean(model, known)} The models are {', '.join(sorted(known))}.".strip()
         yield Breach("gpu.model", f"this site has no GPU model named `{model}`", remedy)
-    elif here and None not in here and model not in here:
-        end = f" has {' and '.join(sorted(map(str, here)))} GPUs, not {model}"
+    elif each and None not in each and model not in here:
+        end = f" has {' and '.join(sorted(here)) or 'unnamed'} GPUs, not {model}"
         yield Breach("gpu.model", "", "Name another model or queue.", where, end)

@@ -141,6 +141,8 @@ def _attempt(queue: str | None, layers: Sequence[Document], profile: Profile, ou
     if profile.defaults[queue].data:
         job = _without_unfit_defaults(job, {key for layer in layers for key in layer.data})
     launcher = LAUNCHERS[site.mpi if job.launcher == "mpi" else job.launcher]
+    if job.gpu.model and (model := site.gpu_model_named(job.gpu.model)) != job.gpu.model:
+        job = job.model_copy(update={"gpu": job.gpu.model_copy(update={"model": model})})
     rules = site.rules_for(queue, job.gpu.model)
     shape = resolve_shape(job, launcher, rules, site.node_for(rules), report)
     found = breaches(shape.request, site, queue, job.gpu.memory if shape.request.gpus_per_node else None)

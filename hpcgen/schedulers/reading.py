@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from hpcgen.errors import BadValue, Diagnostic, Origin, counted
 from hpcgen.model import Directive
+from hpcgen.schedulers.manual import Manual
 from hpcgen.spec.arrays import Array
 from hpcgen.spec.descriptor import Descriptor
 from hpcgen.spec.fields import Memory
@@ -124,6 +125,20 @@ class Header:
             else:
                 message = f"{program} has no `{option}`; unless the site adds it, the job is refused"
                 self.findings.note("unknown-option", line, message, f"See `{program} {helps}` on the cluster.")
+
+    def hold_to(self, manual: Manual) -> None:
+        """Reports values that are refused, options that queue no job, and options that do not go together."""
+        for stated in self.stated:
+            if stated.value is not None and stated.option in manual.values:
+                self.parse(stated, manual.values[stated.option])
+        conflicts = () if self.heterogeneous else manual.conflicts_in(self.directives)
+        for code, faults in (("bad-directive", manual.unfit_in(self.directives)), ("conflict", conflicts)):
+            for places, message, remedy, mild in faults:
+                self.findings.error(code, self.stated[places[-1]].line, message, remedy, mild=mild)
+
+    @property
+    def directives(self) -> list[Directive]:
+        return [Directive(option, value) for option, value, _ in self.stated]
 
     def all(self, *options: str) -> list[Stated]:
         return [stated for stated in self.stated if stated.option in options]
@@ -330,7 +345,7 @@ class Dialect(NamedTuple):
     job_name: Callable[[str], str]
     """Makes one from the name of the script's file."""
     implied: Mapping[tuple[str, str | None], str]
-    """Directives that hpcgen writes by itself, each with the start of the keys that bring it; empty for always."""
+    """Directives that a job need not state, each with the start of the keys that bring it; empty for always."""
     additions: Callable[[Header, Directive], list[str] | None]
     """What a generated directive says beyond the header, or None if only the presence of its option tells."""
     check_site: Callable[[Reading, Profile], None]

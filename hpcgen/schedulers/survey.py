@@ -2,12 +2,13 @@
 
 import itertools
 import math
-import re
 import shutil
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from hpcgen.schedulers.commands import ask
+from hpcgen.schedulers.gpu_names import is_amd, short_names
 from hpcgen.shell import quoting
 from hpcgen.spec.writing import entry, heading
 from hpcgen.units import format_size
@@ -23,6 +24,7 @@ class Host(NamedTuple):
     memory: int | None
     gpus: int | None
     gpu_models: tuple[str, ...] = ()
+    """The scheduler's name for each GPU that has one, in order."""
     threads_per_core: int = 1
 
 
@@ -44,7 +46,11 @@ class Draft:
     def section(self, key: str, values: Mapping[str, Any] | None = None) -> None:
         self.lines += ["", heading(key)]
         for name, value in (values or {}).items():
-            self.add(name, {key: item for key, item in value.items() if item is not None}, 1)
+            self.entry(name, value)
+
+    def entry(self, name: str, keys: Mapping[str, Any]) -> None:
+        """A line of the last section."""
+        self.add(name, {key: value for key, value in keys.items() if value is not None}, 1)
 
     def unknown(self, what: str, example: str = "", depth: int = 0) -> None:
         indent = "  " * depth
@@ -67,13 +73,16 @@ class NodeTypes:
         for name, host in hosts.items():
             # Hosts of one kind report slightly different memory.
             alike.setdefault(host._replace(memory=host.memory and round(2 * math.log2(host.memory))), []).append(name)
+        self.models = short_names(model for host in alike for model in host.gpu_models)
+        """The name that jobs give, for each of the scheduler's."""
         self.types: dict[str, dict[str, Any]] = {}
         self._type_of: dict[str, str] = {}
         for kind, names in alike.items():
-            stem = f"{'-'.join(kind.gpu_models) or 'gpu'}-x{kind.gpus}" if kind.gpus else f"cpu{kind.cpus or ''}"
+            models = Counter(self.models[model] for model in kind.gpu_models)
+            stem = f"{'-'.join(models) or 'gpu'}-x{kind.gpus}" if kind.gpus else f"cpu{kind.cpus or ''}"
             numbered = (stem if number == 1 else f"{stem}-{number}" for number in itertools.count(1))
             name = next(name for name in numbered if name not in self.types)
-            self.types[name] = _keys(kind._replace(memory=max(hosts[host].memory or 0 for host in names)))
+            self.types[name] = self._keys(kind._replace(memory=max(hosts[host].memory or 0 for host in names)), models)
             self._type_of |= dict.fromkeys(names, name)
 
     def of(self, hosts: Iterable[str]) -> str | list[str] | None:
@@ -82,22 +91,24 @@ class NodeTypes:
         names = [name for name in self.types if name in found]
         return names[0] if len(names) == 1 else names or None
 
+    def _keys(self, host: Host, models: Counter[str]) -> dict[str, Any]:
+        is_uniform = [*models.values()] == [host.gpus]
+        # Where other nodes have named GPUs, an empty list keeps jobs that name a model away from this one.
+        lists_models = host.gpus and self.models and not is_uniform
+        return {
+            "cpus": host.cpus or None,
+            "threads_per_core": host.threads_per_core if host.threads_per_core > 1 else None,
+            "memory": format_size(host.memory) if host.memory else None,
+            "gpus": host.gpus,
+            "gpu_vendor": "amd" if any(map(is_amd, host.gpu_models)) else None,
+            "gpu_model": next(iter(models)) if is_uniform else None,
+            "gpus_by_model": dict(models) if lists_models else None,
+        }
 
-def _keys(host: Host) -> dict[str, Any]:
-    is_amd = any(re.search(r"amd|instinct|radeon|^mi\d", model, re.IGNORECASE) for model in host.gpu_models)
-    return {
-        "cpus": host.cpus or None,
-        "threads_per_core": host.threads_per_core if host.threads_per_core > 1 else None,
-        "memory": format_size(host.memory) if host.memory else None,
-        "gpus": host.gpus,
-        "gpu_vendor": "amd" if is_amd else None,
-        "gpu_model": host.gpu_models[0] if len(host.gpu_models) == 1 else None,
-    }
 
-
-def optional(words: Sequence[str]) -> str | None:
+def optional(words: Sequence[str], hide: tuple[str, ...] = ()) -> str | None:
     """What a command prints, or None if it is missing or fails."""
-    answer = ask(words) if shutil.which(words[0]) else None
+    answer = ask(words, hide=hide) if shutil.which(words[0]) else None
     return answer.words if answer and answer.status == 0 else None
 
 

@@ -319,6 +319,12 @@ def _check_references(site: Site, templates: tuple[Path, ...], report: Report) -
         if node.gpu_cpus and node.gpus is not None and len(node.gpu_cpus) != node.gpus:
             message = f"there are {len(node.gpu_cpus)} entries for {node.gpus} GPUs"
             report.error(f"node_types.{name}.gpu_cpus", message, "Give one for each GPU, and quote any with a comma.")
+        if node.gpus_by_model and node.gpu_model:
+            report.error(
+                f"node_types.{name}.gpus_by_model", "`gpu_model` says that all are alike", "Keep one of the two."
+            )
+        elif node.gpus is not None and (named := sum((node.gpus_by_model or {}).values())) > node.gpus:
+            report.error(f"node_types.{name}.gpus_by_model", f"these make {named} GPUs, but `gpus` is {node.gpus}")
         if node.usable_cpus == 0:
             report.error(f"node_types.{name}.reserved_cpus", "every CPU is reserved", "List ids, not a count.")
     for folder in templates:

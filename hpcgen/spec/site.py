@@ -58,6 +58,9 @@ class NodeType(Section):
     gpus: Amount = Field(None, description="GPUs.")
     gpu_vendor: Annotated[Vendor, fields.choice(Vendor)] = Field("nvidia", description="The GPUs' maker.")
     gpu_model: Line = Field(None, description="The name that jobs give in gpu.model.")
+    gpus_by_model: dict[str, Annotated[int, fields.AS_COUNT]] | None = Field(
+        None, description="In place of gpu_model: how many GPUs there are of each. No other model is here."
+    )
     gpu_memory: Megabytes = Field(None, description="The memory of each GPU, which gpu.memory may not exceed.")
     gpu_cpus: Annotated[
         tuple[tuple[int, ...], ...], Parsed(fields.several(fields.AS_CPU_LIST.parse), {"type": "array"})
@@ -66,6 +69,21 @@ class NodeType(Section):
     @property
     def usable_cpus(self) -> int | None:
         return self.cpus and self.cpus - sum(cpu < self.cpus for cpu in self.reserved_cpus)
+
+    @property
+    def models(self) -> set[str] | None:
+        """The GPU models that a job can ask for here; None if the profile does not say."""
+        if self.gpu_model:
+            return {self.gpu_model}
+        if self.gpus_by_model is not None:
+            return set(self.gpus_by_model)
+        return set() if self.gpus == 0 else None
+
+    def for_model(self, model: str | None) -> "NodeType":
+        """The node as a job sees it that asks for one of its several models."""
+        if model and self.gpus_by_model and model in self.gpus_by_model:
+            return self.model_copy(update={"gpus": self.gpus_by_model[model]})
+        return self
 
 
 class Rules(Section):
@@ -94,6 +112,7 @@ class Rules(Section):
     max_gpus: Amount = Field(None, description="The most GPUs in a job.")
     min_gpus_per_node: Amount = Field(None, description="The fewest GPUs on a node.")
     max_gpus_per_node: Amount = Field(None, description="The most GPUs on a node.")
+    min_cpus: Count = Field(None, description="The fewest CPUs in a job.")
     max_cpus: Count = Field(None, description="The most CPUs in a job.")
     max_cpus_per_node: Count = Field(None, description="The most CPUs on a node.")
     max_cpus_per_gpu: Count = Field(None, description="The most CPUs for each GPU.")
@@ -173,7 +192,14 @@ class Site(_Sections, Rules):
 
     @functools.cached_property
     def known_gpu_models(self) -> set[str]:
-        return {*self.gpu_models, *(kind.gpu_model for kind in self.node_types.values() if kind.gpu_model)}
+        return {*self.gpu_models, *(model for kind in self.node_types.values() for model in kind.models or ())}
+
+    def gpu_model_named(self, name: str) -> str:
+        """The profile's name for a GPU model, which a job may also name as the scheduler does."""
+        if name in self.known_gpu_models:
+            return name
+        owners = [key for key, model in self.gpu_models.items() if name in vars(model).values()]
+        return owners[0] if len(owners) == 1 else name
 
     def partition_of(self, queue: str) -> str:
         """The scheduler's name for a queue."""
@@ -196,9 +222,10 @@ class Site(_Sections, Rules):
         if not rules.node and not self.queues and self.node_types:
             rules = rules.model_copy(update={"node": tuple(self.node_types)})
         if gpu_model and len(rules.node) > 1:
-            for model in (gpu_model, None):
-                if matching := tuple(name for name in rules.node if self.node_types[name].gpu_model == model):
-                    return rules.model_copy(update={"node": matching})
+            models = {name: self.node_types[name].models for name in rules.node}
+            sure = tuple(name for name, here in models.items() if here and gpu_model in here)
+            if matching := sure or tuple(name for name, here in models.items() if here is None):
+                return rules.model_copy(update={"node": matching})
         return rules
 
     def node_for(self, rules: Rules) -> NodeType | None:

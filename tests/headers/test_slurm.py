@@ -10,24 +10,24 @@ MPI = {"nodes": 2, "gpus_per_node": 4, "launcher": "mpi", "command": "x"}
 
 
 def held(slurm, job, profile="slurm"):
-    """The fields of `scontrol show job`."""
+    """The fields of `scontrol show job`, with GPUs as current releases spell them."""
     shown = slurm.command("scontrol", "show", "job", slurm.submit(render(job, profile), "--hold")).stdout
-    fields = dict(re.findall(r"([\w/:]+)=(\S*)", shown))
+    fields = dict(re.findall(r"([\w/:]+)=(\S*)", shown.replace("gres:gpu", "gres/gpu")))
     return fields | dict(re.findall(r"(JobName|Comment|StdOut)=(.*?) ?$", shown, re.MULTILINE))
 
 
 def test_a_whole_request(slurm):
-    job = MPI | {"queue": "gpu", "account": "p", "walltime": "36h", "cpus_per_task": 8, "memory": "1.5GB/task"}
+    job = MPI | {"queue": "gpu", "account": "proj42", "walltime": "36h", "cpus_per_task": 8, "memory": "1.5GB/task"}
     job |= {"gpu": {"model": "a100"}, "mail": {"to": "me@x.org", "when": "begin"}}
     expected = {
         "Partition": "gpu",
-        "Account": "p",
+        "Account": "proj42",
         "TimeLimit": "1-12:00:00",
         "NumNodes": "2-2",
         "NumTasks": "8",
         "CPUs/Task": "8",
         "MinMemoryNode": "6G",
-        "TresPerNode": "gres:gpu:a100:4",
+        "TresPerNode": "gres/gpu:a100:4",
         "MailUser": "me@x.org",
         "MailType": "BEGIN",
     }
@@ -40,7 +40,7 @@ def test_gpus_are_asked_for_per_node_in_the_sites_spelling(slurm, tmp_path, spel
     profile = write_profile(tmp_path, f"extends: slurm\nslurm: {{gpu_request: {spelling}}}")
     assert [line for line in header(MPI, profile) if "gpu" in line] == [line]
     assert "gpus-per-task" not in render(MPI, profile)
-    assert held(slurm, MPI, profile)["TresPerNode"] == "gres:gpu:4"
+    assert held(slurm, MPI, profile)["TresPerNode"] == "gres/gpu:4"
 
 
 @pytest.mark.parametrize(

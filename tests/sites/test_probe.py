@@ -8,6 +8,7 @@ import pytest
 from hpcgen.admin.checks import check_profile
 from hpcgen.spec.documents import read_document
 from hpcgen.spec.profiles import load_profile
+from tests.labs.clusters import wait_until
 from tests.labs.lsf import Host, Queue
 from tests.support import HPCGEN, cli, header, refusal, render, write_profile
 
@@ -40,7 +41,7 @@ def probe_with(folder, answers):
 
 def test_the_limits_from_slurm_are_those_that_sbatch_enforces(slurm):
     path, site = probe(slurm)
-    assert (site.default_queue, site.max_array_index, [*site.queues]) == ("gpu", 1000, ["gpu", "cpu"])
+    assert (site.default_queue, site.max_array_index, [*site.queues][:2]) == ("gpu", 1000, ["gpu", "cpu"])
     most = {"nodes": 2, "gpus_per_node": 4, "cpus_per_node": 32, "memory": "256GB", "walltime": "7d"}
     most |= {"tasks_per_node": 1, "gpu": {"model": "a100"}}
     assert slurm.command("sbatch", "--test-only", input=render(JOB | most, path)).returncode == 0
@@ -49,6 +50,49 @@ def test_the_limits_from_slurm_are_those_that_sbatch_enforces(slurm):
         job = JOB | most | {key: value}
         assert "over the limit" in refusal(job, path)
         assert slurm.command("sbatch", "--test-only", input=render(job, path, force=True)).returncode, key
+
+
+def test_a_partition_gets_the_limit_of_its_qos_whatever_the_users_variables(slurm):
+    slurm.need_accounting()
+    slurm.env |= {"SINFO_PARTITION": "cpu", "SINFO_FORMAT": "%a", "SCONTROL_ALL": "1"}
+    path, _ = probe(slurm)
+    job = JOB | {"queue": "capped", "walltime": "12h"}
+    assert slurm.command("sbatch", "--test-only", input=render(job, path)).returncode == 0
+    job |= {"walltime": "12h1m"}
+    assert "at most 12h" in refusal(job, path)
+    forced = slurm.submit(render(job, path, force=True))
+    wait_until(lambda: "QOSMaxWall" in slurm.command("squeue", "--format=%r", "--jobs", forced).stdout)
+
+
+def test_slurm_26_with_qos_limits_and_detected_gpu_types(tmp_path):
+    partitions = {
+        "whole": "Default=YES Exclusive=NODE OverSubscribe=NO QoS=N/A MaxTime=2-00:00:00",
+        "own": "Exclusive=USER OverSubscribe=NO QoS=small MaxTime=01:00:00 TotalNodes=8",
+        "cpu": "Exclusive=TOPO QoS=nogpu",
+    }
+    gres = "gpu:nvidia_h100_80gb_hbm3:1(S:0),gpu:nvidia_h100_80gb_hbm3:1(S:1),gpu:nvidia_h100_80gb_hbm3_3g.40gb:4"
+    result = probe_with(
+        tmp_path,
+        {
+            "sbatch": "",
+            "sinfo": "whole|g\nown|g\ncpu|g\n",
+            "sacctmgr": "small|1-00:00:00|cpu=4,gres/gpu=1|mem=1.50T|gres/gpu=8,node=4|gres/gpu=6||cpu=96\n"
+            "nogpu||||gres/gpu=0|||\n",
+            "scontrol show config": "AccountingStorageEnforce = associations,limits\n",
+            "scontrol --oneliner show node": f"NodeName=g CPUTot=64 Gres={gres}\n",
+            "scontrol --oneliner show partition": "".join(f"PartitionName={k} {v}\n" for k, v in partitions.items()),
+        },
+    )
+    saved(result, tmp_path)
+    for line in (
+        "max_walltime: 48h, whole_node: true}",
+        "max_walltime: 1h, max_nodes: 4, min_gpus: 1, max_gpus: 6, min_cpus: 4, max_cpus: 96,"
+        " max_memory_per_node: 1536GB}",
+        "max_gpus: 0, whole_node: true}",
+        "{cpus: 64, gpus: 6, gpus_by_model: {h100: 2, 3g.40gb: 4}}",
+        "h100: {gres: nvidia_h100_80gb_hbm3}",
+    ):
+        assert line in result.stdout
 
 
 def test_a_larger_slurm_cluster(tmp_path):
@@ -85,6 +129,8 @@ def test_a_larger_slurm_cluster(tmp_path):
         "spot: {node: gpu-x2, by_name_only: true}",
         "cpu128: {cpus: 128, memory: 503GB, gpus: 0}",
         "mi250-x8: {cpus: 112, threads_per_core: 2, memory: 8GB, gpus: 8, gpu_vendor: amd, gpu_model: mi250}",
+        "1g.10gb-a100-x8: {cpus: 16, gpus: 8, gpus_by_model: {1g.10gb: 7, a100: 1}}",
+        "gpu-x2: {cpus: 16, gpus: 2, gpus_by_model: {}}",
         "# UNKNOWN: the limits of each QOS",
         "mpi: srun",
     ):
@@ -103,7 +149,10 @@ def test_a_larger_slurm_cluster(tmp_path):
         ),
         ({"version": "10.1.0.4"}, {"version": (10, 1, 0, 4), "gpu_syntax": "basic"}),
         ({"version": "10.1.0.8", "gpu_syntax": "N"}, {"gpu_syntax": "legacy"}),
-        ({"version": "9.1.3", "memory_scope": "slot"}, {"gpu_syntax": "legacy", "gpu_scope": "slot"}),
+        (
+            {"version": "9.1.3", "memory_scope": "slot", "memory_unit": "MB"},
+            {"gpu_syntax": "legacy", "gpu_scope": "slot"},
+        ),
     ],
 )
 def test_lsf_grants_what_a_job_means_under_the_probed_profile(lsf, settings, expected):
@@ -131,6 +180,30 @@ def test_lsf_queues_get_their_own_hosts_and_limits(lsf):
     assert "at most 2 GPUs" in refusal(JOB | {"gpus": 4, "gpu": {"model": "v100"}}, path)
 
 
+def test_lsf_condensed_groups_and_mixed_gpus_whatever_the_users_variables(lsf):
+    lsf.configure(
+        hosts={"c1": Host(""), "n1": Host("0,1,2", gpu_model="NVIDIAH10080GBHBM3,NVIDIAL40S,NVIDIAL40S")},
+        groups={"rack": ("n1",)},
+        queues={"normal": Queue(hosts=("c1",)), "gpu": Queue(hosts=("rack",))},
+    )
+    lsf.env["LSB_BHOSTS_FORMAT"] = "status"
+    path, _ = probe(lsf)
+    job = JOB | {"gpus": 2, "gpu": {"model": "l40s"}}
+    assert lsf.request(lsf.submit(render(job, path), "-H")).gpus == {"n1": 2}
+    job |= {"gpu": {"model": "h100"}, "queue": "gpu"}
+    assert "at most 1 GPU" in refusal(job, path)
+    assert lsf.request(lsf.submit(render(job, path, force=True), "-H")).gpus == {}
+
+
+@pytest.mark.parametrize("version", ["9.1.2", "10.1.0.14"])
+def test_lsf_limits_on_tasks_in_either_layout(lsf, version):
+    lsf.configure(version=version, queues={"wide": Queue(60, max_tasks=16, min_tasks=4)})
+    path, site = probe(lsf)
+    assert (site.queues["wide"].max_walltime, site.queues["wide"].max_cpus) == (3600, 16)
+    assert "at least 4 CPUs" in refusal(JOB | {"tasks": 3}, path)
+    assert lsf.request(lsf.submit(render(JOB | {"tasks": 4}, path), "-H")).tasks == 4
+
+
 def test_lsf_host_groups_default_limits_and_no_lsf_conf(tmp_path):
     queues = """
 QUEUE: short
@@ -143,6 +216,8 @@ MAXIMUM LIMITS:
  900.0 min of h1          60.0 min of h1
  TASKLIMIT
  1 2 16
+ CORELIMIT MEMLIMIT
+      0 M     120 G
 USERS: all
 HOSTS:  racks/+2 ~h2
 QUEUE: private
@@ -165,6 +240,7 @@ HOSTS:  h2 secret/
         "private: {by_name_only: true}",
         "cpu8: {cpus: 8, memory: 1536GB}",
         "# UNKNOWN: the hosts of private",
+        "# UNKNOWN: what the MEMLIMIT of short is for",
         "# UNKNOWN: all that lsf.conf says",
         "# UNKNOWN: the GPUs",
     ):

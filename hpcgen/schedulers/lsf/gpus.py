@@ -2,33 +2,15 @@
 
 import re
 
-from hpcgen.errors import Report
+from hpcgen.errors import BadValue, Report
 from hpcgen.model import Directive, Plan
 from hpcgen.schedulers.lsf import LsfSettings
+from hpcgen.schedulers.lsf.releases import has, require
 from hpcgen.units import divide_up, format_size
 
-# The fix pack of 10.1 that brought each feature. Where IBM's notes leave a doubt, the later one.
-FIX_PACK = {
-    "-gpu": 3,
-    "gtile": 6,
-    "gmodel": 6,
-    "gmem": 6,
-    "nvlink": 6,
-    "mps per socket or GPU": 8,
-    "/host": 9,
-    "glink": 11,
-    "gvendor": 11,
-    "mig": 12,
-}
 MIG_SLICES = frozenset(
     {f"{gi}" for gi in (1, 2, 3, 4, 7)} | {f"{gi}/{ci}" for gi in (1, 2, 3, 4, 7) for ci in range(1, gi + 1)}
 ) - {"4/3", "7/5", "7/6"}
-
-_NOT_THE_SUBMITTERS = Directive("-env", "all,~CUDA_VISIBLE_DEVICES")
-
-
-def has(settings: LsfSettings, feature: str) -> bool:
-    return settings.version >= (10, 1, 0, FIX_PACK[feature])
 
 
 def syntax(settings: LsfSettings) -> str:
@@ -44,19 +26,34 @@ def gpu_request(plan: Plan, slots: int, report: Report) -> tuple[list[Directive]
     extras = _extras(plan, alias.gmodel if alias else plan.request.gpu_model, report)
     _refuse_illegal(plan, report)
     count = _count(plan, slots, report)
-    # LSF copies the submitter's variables. Where it sets no list of its own, that stale one would count.
-    stale_list_counts = plan.uses_mps or plan.request.nodes > 1
+    variables = _variables(plan, report)
     if syntax(settings) == "legacy":
         resource = "ngpus_excl_p" if gpu.mode == "exclusive_process" else "ngpus_shared"
         if gpu.mode == "shared" and gpu.dedicated and "dedicated" in gpu.model_fields_set:
             remedy = "Use `gpu.mode: exclusive_process` to keep them off."
             report.note("gpu.dedicated", "this LSF lets other jobs use a GPU in shared mode", remedy)
-        mps = [Directive("-env", "all,LSB_START_JOB_MPS=Y")] if plan.uses_mps else []
-        return mps or [_NOT_THE_SUBMITTERS] * stale_list_counts, [*sections, ("rusage", f"{resource}={count}")]
+        return variables, [*sections, ("rusage", f"{resource}={count}")]
     # Always these four, because a key that is left out takes the queue's value or not, as the site is set up.
     value = f"num={count}:mode={gpu.mode}:mps={gpu.mps}:j_exclusive={'yes' if gpu.dedicated else 'no'}"
     directive = Directive("-gpu", ":".join([value, *extras]), "gpu")
-    return [directive, *[_NOT_THE_SUBMITTERS] * stale_list_counts], sections
+    with report.at("gpus_per_node"):
+        require(settings, "-gpu")
+    return [directive, *variables], sections
+
+
+def _variables(plan: Plan, report: Report) -> list[Directive]:
+    if plan.uses_mps and syntax(plan.settings) == "legacy":
+        with report.at("gpu.mps"):
+            require(plan.settings, "-env")
+        return [Directive("-env", "all,LSB_START_JOB_MPS=Y")]
+    # LSF copies the submitter's variables. Where it sets no list of its own, that stale one would count.
+    if not plan.uses_mps and plan.request.nodes == 1:
+        return []
+    if not has(plan.settings, "-env"):
+        message = "this LSF cannot keep the submitter's CUDA_VISIBLE_DEVICES from the job's hosts"
+        report.note("gpus_per_node", message, "Unset it before you submit.")
+        return []
+    return [Directive("-env", "all,~CUDA_VISIBLE_DEVICES")]
 
 
 def _count(plan: Plan, slots: int, report: Report) -> str:
@@ -87,12 +84,12 @@ def _extras(plan: Plan, model: str | None, report: Report) -> list[str]:
     )
     wanted = [(key, feature, value) for key, used, feature, value in features if used]
     for key, feature, _ in wanted:
-        if not has(settings, feature):
-            version = ".".join(map(str, settings.version))
-            message = f"{feature} needs LSF 10.1.0.{FIX_PACK[feature]}, but the profile is for {version}"
-            report.error(key, message, "Remove the key, or correct `lsf.version` in the profile.")
-        elif syntax(settings) != "extended":
-            report.error(key, f"{feature} needs LSB_GPU_NEW_SYNTAX=extend, which the profile says is off", "Remove it.")
+        with report.at(key):
+            require(settings, feature)
+            if syntax(settings) != "extended":
+                raise BadValue(
+                    f"{feature} needs LSB_GPU_NEW_SYNTAX=extend, which the profile says is off", "Remove it."
+                )
     return [f"{feature}={value}" for _, feature, value in wanted if value]
 
 

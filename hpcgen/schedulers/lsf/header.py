@@ -5,10 +5,11 @@ import re
 from hpcgen.errors import Report
 from hpcgen.model import REQUEUE_STATUS, Directive, Plan
 from hpcgen.schedulers.lsf import LsfSettings, requirements
-from hpcgen.schedulers.lsf.gpus import gpu_request, has
+from hpcgen.schedulers.lsf.gpus import gpu_request
+from hpcgen.schedulers.lsf.releases import has, require
 from hpcgen.units import divide_up, format_size
 
-KILOBYTES_IN = {"KB": 1, "MB": 1 << 10, "GB": 1 << 20, "TB": 1 << 30}
+KILOBYTES_IN = {"KB": 1, "MB": 1 << 10, "GB": 1 << 20, "TB": 1 << 30, "PB": 1 << 40, "EB": 1 << 50, "ZB": 1 << 60}
 
 
 def directives(plan: Plan, report: Report) -> list[Directive]:
@@ -22,13 +23,7 @@ def directives(plan: Plan, report: Report) -> list[Directive]:
     header.append(Directive("-o", plan.output, "output"))
     if plan.error:
         header.append(Directive("-e", plan.error, "error"))
-    if job.mail:
-        header += [Directive("-u", job.mail.to, "mail.to")] if job.mail.to else []
-        header += [Directive("-B")] if "begin" in job.mail.when else []
-        if "end" in job.mail.when or "fail" in job.mail.when:
-            header.append(Directive("-N" if "end" in job.mail.when else "-Ne"))
-    if conditions := _conditions(plan):
-        header += [Directive("-w", " && ".join(conditions)), Directive("-ti")]
+    header += _mail(plan, report) + _dependency(plan, report)
     if job.checkpoint:
         # LSF warns every process at once. Only a signal that they all ignore by default leaves the launchers alive.
         header.append(Directive("-wa", plan.scheduler.warning_signal(job)))
@@ -38,6 +33,31 @@ def directives(plan: Plan, report: Report) -> list[Directive]:
         remedy = 'For a service class, add `lsf: {directives: ["-sla NAME"]}`.'
         report.note("qos", "ignored, since LSF has no QOS", remedy)
     return header
+
+
+def _mail(plan: Plan, report: Report) -> list[Directive]:
+    if not (mail := plan.job.mail):
+        return []
+    header = [Directive("-u", mail.to, "mail.to")] if mail.to else []
+    header += [Directive("-B")] if "begin" in mail.when else []
+    if "end" in mail.when:
+        header.append(Directive("-N"))
+    elif "fail" in mail.when and has(plan.settings, "-Ne"):
+        header.append(Directive("-Ne"))
+    elif "fail" in mail.when:
+        report.note("mail.when", "this LSF cannot mail only on failure, so it mails however the job ends")
+        header.append(Directive("-N"))
+    return header
+
+
+def _dependency(plan: Plan, report: Report) -> list[Directive]:
+    if not (conditions := _conditions(plan)):
+        return []
+    wait = Directive("-w", " && ".join(conditions))
+    if has(plan.settings, "-ti"):
+        return [wait, Directive("-ti")]
+    report.note("after", "this LSF leaves a job waiting when its condition can no longer hold", "Then cancel it.")
+    return [wait]
 
 
 def _conditions(plan: Plan) -> list[str]:
@@ -72,6 +92,8 @@ def _slots(plan: Plan, report: Report) -> list[Directive]:
     request = plan.request
     slots, sections = request.cpus_per_node, []
     if plan.bind == "scheduler":
+        with report.at("bind"):
+            require(plan.settings, "affinity[]")
         # With affinity, a slot is a task and its cores come on top.
         slots = request.tasks_per_node
         threads = plan.node.threads_per_core if plan.node else 1
@@ -95,6 +117,9 @@ def _memory(plan: Plan, slots: int, report: Report) -> tuple[list[Directive], li
     per_node, settings = plan.request.memory_per_node, plan.settings
     if not per_node:
         return [], []
+    if not settings.memory_unit and not has(settings, "a unit in an amount"):
+        remedy = "Set `lsf.memory_unit` in the profile to the site's LSF_UNIT_FOR_LIMITS."
+        report.error("memory", "this LSF takes only bare amounts, and the profile does not say of which unit", remedy)
     in_scope = {"slot": divide_up(per_node, slots), "host": per_node, "job": per_node * plan.request.nodes}
     reserved = _amount(in_scope[settings.memory_scope or "host"], settings)
     if not settings.memory_scope and has(settings, "/host"):
@@ -111,7 +136,7 @@ def _memory(plan: Plan, slots: int, report: Report) -> tuple[list[Directive], li
 
 
 def _amount(megabytes: int, settings: LsfSettings) -> str:
-    if settings.memory_suffix or not settings.memory_unit:
+    if not settings.memory_unit or (settings.memory_suffix and has(settings, "a unit in an amount")):
         return format_size(megabytes)
     return str(divide_up(megabytes << 10, KILOBYTES_IN[settings.memory_unit]))
 

@@ -11,16 +11,18 @@ from hpcgen.spec.schedulers import belongs_elsewhere
 PREFIX = DESCRIPTOR.prefix
 
 FLAGS = frozenset(
-    """-ar -B -H -h -hl -I -Ip -Is -IS -ISp -ISs -IX -K -N -Ne -r -rn -ti -tty -ul -V -x -XF""".split()  # noqa: SIM905
+    """-ar -B -datachk -H -h -help -hl -I -Ip -Is -IS -ISp -ISs -IX -K -N -Ne -r -rn -ti -tty -ul -V -x -XF
+    -Zs""".split()  # noqa: SIM905
 )
 WITH_VALUE = frozenset(
-    """-a -alloc_flags -app -b -C -c -clusters -cn_cu -cn_mem -core_isolation -csm -cwd -D -data -datachk -datagrp -E
-    -e -env -eo -Ep -eptl -ext -extsched -F -f -freq -G -g -gpu -hostfile -i -is -J -Jd -jobaff -jsdl -jsdl_strict -jsm
-    -json -k -L -ln_mem -ln_slots -Lp -M -m -mig -n -network -nnodes -notify -o -oo -outdir -P -p -pack -Q -q -R
-    -rcacct -rnc -S -s -sla -sp -stage -step_cgroup -T -t -U -u -v -W -w -wa -We -wt -yaml -Zs""".split()  # noqa: SIM905
+    """-a -alloc_flags -app -b -C -c -clusters -cn_cu -cn_mem -core_isolation -csm -cwd -D -data -datagrp -E -e -env
+    -eo -Ep -eptl -ext -extsched -F -f -freq -G -g -gpu -hostfile -i -is -J -Jd -jobaff -jsdl -jsdl_strict -jsm -json
+    -k -L -ln_mem -ln_slots -Lp -M -m -mig -n -network -nnodes -notify -o -oo -outdir -P -p -pack -ptl -Q -q -R -rcacct
+    -rnc -S -s -sla -smt -sp -stage -step_cgroup -T -t -U -u -v -W -w -wa -We -wt -yaml""".split()  # noqa: SIM905
 )
 
-_MAX_BYTES = {"-P": 511, "-u": 511, "-J": 4094, "-o": 4094, "-oo": 4094, "-e": 4094, "-eo": 4094, "-env": 4094}
+_MAX_BYTES = {"-L": 58, "-P": 511, "-u": 511, "-g": 512}
+_MAX_BYTES |= dict.fromkeys(("-J", "-Jd", "-o", "-oo", "-e", "-eo", "-i", "-is", "-env"), 4094)
 _PLAIN = re.compile(r"[\w@%+:,./-]+", re.ASCII)
 _WORD = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^\s"']\S*)|(?P<unclosed>\S))""")
 _COMMENT = re.compile(r"""(?:^|(?<=\s))#""")
@@ -58,7 +60,7 @@ def split(text: str) -> list[Directive]:
 
 def require_length(directive: Directive) -> None:
     option, value = directive.option, directive.value or ""
-    if len(value) > 127 and len(value.encode(errors="replace")) > _MAX_BYTES.get(option, len(value) * 4):
+    if option in _MAX_BYTES and len(value.encode(errors="replace")) > _MAX_BYTES[option]:
         raise BadValue(f"LSF takes at most {_MAX_BYTES[option]} bytes for {option}", "Shorten it.")
 
 

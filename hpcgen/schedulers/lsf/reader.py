@@ -6,8 +6,10 @@ from collections.abc import Container, Sequence
 
 from hpcgen.errors import BadValue
 from hpcgen.model import Directive
-from hpcgen.schedulers.lsf import DESCRIPTOR, meaning, options
-from hpcgen.schedulers.reading import Dialect, Findings, Header, Options
+from hpcgen.schedulers.lsf import DESCRIPTOR, meaning, options, releases
+from hpcgen.schedulers.lsf.manual import MANUAL
+from hpcgen.schedulers.reading import Dialect, Findings, Header, Options, Reading
+from hpcgen.spec.profiles import Profile
 
 # After a space, only an option tells a directive from a comment about directives.
 _DIRECTIVE = re.compile(r"[ \t]*#(?:BSUB(?!\w)|([ \t]+)BSUB(?=[ \t]+-))")
@@ -16,7 +18,7 @@ _QUOTED_WORD = re.compile(r"""(?<!\S)(-[A-Za-z]{1,9})?("[^"]*"|'[^']*')""")
 _TAKE_GLUED_VALUE = frozenset({"-q", "-J", "-P", "-G", "-R", "-o", "-e", "-u", "-m"})
 # A common slip, with which bsub still takes the job.
 _ADDRESS_AFTER_FLAG = re.compile(r"""^([ \t]+-(?:B|Ne?))[ \t]+["']?[\w.+-]+@[\w.-]+["']?(?!\S)""")
-_ADDING_UP = frozenset({"-R", "-f", "-data", "-ext", "-alloc_flags"})
+_ADDING_UP = frozenset({"-R", "-f", "-data", "-ext", "-extsched", "-alloc_flags"})
 
 
 def read(lines: Sequence[str], quoted: Container[int], findings: Findings) -> Header:
@@ -42,6 +44,7 @@ def read(lines: Sequence[str], quoted: Container[int], findings: Findings) -> He
             findings.note("spaced-directive", number, message, "Write `#BSUB` to use it, or `##BSUB` to turn it off.")
     header.settle_repeats(adding_up=_ADDING_UP, first_wins={"-W"})
     header.report_unknown("bsub", _KNOWN, {}, "-h")
+    header.hold_to(MANUAL)
     return header
 
 
@@ -62,6 +65,15 @@ def _unglue(directive: Directive) -> Directive:
     if option not in _KNOWN and directive.value is None and option[:2] in _TAKE_GLUED_VALUE:
         return Directive(option[:2], option[2:])
     return directive
+
+
+def _check_site(reading: Reading, profile: Profile) -> None:
+    meaning.check_site(reading, profile)
+    header = reading.header
+    reported = {found.origin.line for found in header.findings.all if found.code == "site-syntax" and found.origin}
+    for place, problem in releases.too_new(header.directives, profile.site.lsf):
+        if (line := header.stated[place].line) not in reported:
+            header.findings.error("site-syntax", line, str(problem), problem.remedy)
 
 
 DIALECT = Dialect(
@@ -87,5 +99,5 @@ DIALECT = Dialect(
     job_name=lambda file: re.sub(r"[^\w.-]", "_", os.path.splitext(file)[0]),  # LSF would use the script's text
     implied={("-ti", None): "after."},
     additions=meaning.additions,
-    check_site=meaning.check_site,
+    check_site=_check_site,
 )

@@ -9,7 +9,7 @@ from typing import Any
 from hpcgen.errors import BadValue, Report
 from hpcgen.model import Directive, Plan, Role, Scheduler, file_stem
 from hpcgen.results import EVERYONE, GROUP, readers
-from hpcgen.schedulers.lsf import LsfDescriptor, gpus, header, options, requirements
+from hpcgen.schedulers.lsf import LsfDescriptor, gpus, header, options, releases, requirements
 from hpcgen.spec.site import Site
 
 _LOG_OPTIONS: dict[str, Role] = {"-o": "output", "-oo": "output", "-e": "error", "-eo": "error"}
@@ -18,7 +18,7 @@ _LOG_OPTIONS: dict[str, Role] = {"-o": "output", "-oo": "output", "-e": "error",
 class Lsf(LsfDescriptor, Scheduler):
     option_roles = {"-n": "tasks", "-nnodes": "nodes", "-gpu": "gpus", "-cwd": "workdir", **_LOG_OPTIONS}
     same_as = {"-oo": "-o", "-eo": "-e", "-Ne": "-N", "-rn": "-r"}
-    repeatable = frozenset({"-f", "-data", "-ext"})
+    repeatable = frozenset({"-f", "-data", "-ext", "-extsched"})
 
     directives = staticmethod(header.directives)
     split = staticmethod(options.split)
@@ -54,6 +54,13 @@ class Lsf(LsfDescriptor, Scheduler):
         if raw.option == "-alloc_flags":
             return raw._replace(value=" ".join(dict.fromkeys(" ".join(values).split())))
         return raw
+
+    def check_raw(self, header: list[Directive], raws: list[Directive], site: Site, report: Report) -> None:
+        from hpcgen.schedulers.lsf.manual import MANUAL  # which most jobs do not need
+
+        MANUAL.check_raw(header, raws, report)
+        for place, problem in releases.too_new(raws, site.settings):
+            report.error(raws[place].key, str(problem), problem.remedy)
 
     def binds(self, launcher: str) -> bool:
         return True

@@ -34,6 +34,15 @@ def run_limit(text: str) -> int:
     return (int(found[1] or 0) * 60 + int(found[2])) * 60
 
 
+def moment(text: str) -> None:
+    """A time of day, after as much of the date as is given."""
+    fields = text.split(":")[::-1]
+    bounds = ((0, 59), (0, 23), (1, 31), (1, 12), (1970, 9999))
+    is_numbers = re.fullmatch(r"[0-9]{1,4}(?::[0-9]{1,4}){1,4}", text)
+    if not is_numbers or not all(low <= int(field) <= high for field, (low, high) in zip(fields, bounds, strict=False)):
+        raise BadValue("it is not a date and time", "Write `[[[YEAR:]MONTH:]DAY:]HOUR:MINUTE`. A time limit is -W.")
+
+
 def slots(text: str) -> tuple[int, bool]:
     """The fewest, and whether that leaves LSF no choice."""
     found = re.fullmatch(r"0*([1-9][0-9]{0,8})(?:, ?0*([1-9][0-9]{0,8}))?", text.strip())
@@ -56,7 +65,7 @@ class Amount(NamedTuple):
 
 def amount(text: str) -> Amount:
     found = re.fullmatch(
-        r"([0-9]{1,15}(?:\.[0-9]{0,9})?) ?(?:([KMGT])B?)?!?(?:/(HOST|TASK|JOB))?", text.strip().upper()
+        r"([0-9]{1,15}(?:\.[0-9]{0,9})?) ?(?:([KMGTPEZ])B?)?!?(?:/(HOST|TASK|JOB))?", text.strip().upper()
     )
     if not found:
         raise BadValue(f"`{text}` is not a size", "Write it like `4GB` or `500MB`.")

@@ -54,20 +54,20 @@ def _long(names: str) -> frozenset[str]:
 
 
 FLAGS = _long(
-    """consolidate-segments contiguous help hold ignore-pbs no-requeue overcommit oversubscribe parsable quiet reboot
-    spread-job spread-segments stepmgr test-only usage use-min-nodes verbose version wait"""
+    """consolidate-segments contiguous external help hold ignore-pbs no-requeue overcommit oversubscribe parsable quiet
+    reboot spread-job spread-segments stepmgr test-only usage use-min-nodes verbose version wait"""
 )
 # These take a value only after `=`.
-OPTIONAL_VALUE = _long("exclusive get-user-env nice no-kill oom-kill-step propagate requeue")
+OPTIONAL_VALUE = _long("exclusive get-user-env nice no-kill oom-kill-step propagate requeue resv-ports")
 WITH_VALUE = _long(
-    """account acctg-freq array batch bb bbf begin chdir cluster-constraint clusters comment constraint container
-    container-id core-spec cores-per-socket cpu-freq cpus-per-gpu cpus-per-task deadline delay-boot dependency
-    distribution error exclude export export-file extra extra-node-info gid gpu-bind gpu-freq gpus gpus-per-node
-    gpus-per-socket gpus-per-task gres gres-flags hint input job-name kill-on-invalid-dep licenses mail-type mail-user
-    mcs-label mem mem-bind mem-per-cpu mem-per-gpu mincpus network nodefile nodelist nodes ntasks ntasks-per-core
-    ntasks-per-gpu ntasks-per-node ntasks-per-socket open-mode output partition power prefer priority profile qos
-    reservation resv-ports segment signal sockets-per-node switches thread-spec threads-per-core time time-min tmp
-    tres-bind tres-per-task uid wait-all-nodes wckey wrap"""
+    """account acctg-freq array autocomplete batch bb bbf begin chdir cluster-constraint clusters comment constraint
+    container container-id container-type context core-spec cores-per-socket cpu-freq cpus-per-gpu cpus-per-task
+    deadline delay-boot dependency distribution error exclude export export-file extra extra-node-info gid gpu-bind
+    gpu-freq gpus gpus-per-node gpus-per-socket gpus-per-task gres gres-flags hint input job-name kill-on-invalid-dep
+    licenses mail-type mail-user mcs-label mem mem-bind mem-per-cpu mem-per-gpu mem-update mincpus network nodefile
+    nodelist nodes ntasks ntasks-per-core ntasks-per-gpu ntasks-per-node ntasks-per-socket open-mode output partition
+    power prefer priority profile qos reservation resources segment signal sockets-per-node switches thread-spec
+    threads-per-core time time-min tmp tres-bind tres-per-task uid wait-all-nodes wckey wrap"""
 )
 KNOWN = FLAGS | OPTIONAL_VALUE | WITH_VALUE
 

@@ -7,6 +7,7 @@ from hpcgen.errors import BadValue
 from hpcgen.model import Directive
 from hpcgen.schedulers.reading import Dialect, Findings, Header, Options
 from hpcgen.schedulers.slurm import DESCRIPTOR, meaning, options
+from hpcgen.schedulers.slurm.manual import MANUAL, ONLY_ON_COMMAND_LINE
 
 _DIRECTIVE = re.compile(r"[ \t]*#SBATCH")
 # sbatch needs no space after either word.
@@ -41,6 +42,9 @@ def read(lines: Sequence[str], quoted: Container[int], findings: Findings) -> He
     if not header.heterogeneous:
         header.settle_repeats(adding_up={"--mail-type"})
     header.report_unknown("sbatch", options.KNOWN, _REMOVED | dict.fromkeys(_ELSEWHERE), "--help")
+    header.hold_to(MANUAL)
+    if (gres := header.get("--gres")) and "--gres" not in header.unreadable and re.search("=|,$", gres.text):
+        findings.note("bad-value", gres.line, f"Slurm before 23.11 refuses `{gres}`", "Write it like `gpu:2,nvme:1`.")
     if translated and not header.get("--ignore-pbs"):
         message = "sbatch also obeys #BSUB and #PBS lines, wherever they are; they may override the header or fail it"
         findings.note("foreign-directive", translated, message, "Remove them, or add `#SBATCH --ignore-pbs`.")
@@ -91,7 +95,10 @@ DIALECT = Dialect(
     without_log_folder="Slurm before 23.02 fails the job",
     element_token=("%[0-9]*[ajJ]", "%a"),
     job_name=lambda file: file,
-    implied={("--kill-on-invalid-dep", "yes"): "after.", ("--ignore-pbs", None): ""},
+    implied={
+        ("--kill-on-invalid-dep", "yes"): "after.",
+        **{(option, None): "" for option in ("--ignore-pbs", *ONLY_ON_COMMAND_LINE)},
+    },
     additions=meaning.additions,
     check_site=meaning.check_site,
     suffixes=["slurm", "sbatch"],

@@ -77,6 +77,11 @@ class Slurm(SlurmDescriptor, Scheduler):
         start = max((position for position, rival in enumerate(rivals) if self.roles(rival)), default=-1)
         return rivals[-1]._replace(value=",".join(rival.value or "" for rival in rivals[start:]))
 
+    def check_raw(self, header: list[Directive], raws: list[Directive], site: Site, report: Report) -> None:
+        from hpcgen.schedulers.slurm.manual import MANUAL  # which most jobs do not need
+
+        MANUAL.check_raw(header, raws, report)
+
     def cluster(self, plan: Plan) -> str | None:
         stated = next((found.value for found in plan.directives if found.option in ("--clusters", "--cluster")), None)
         return os.environ.get("SBATCH_CLUSTERS") or os.environ.get("SLURM_CLUSTERS") or stated

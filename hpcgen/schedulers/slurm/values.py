@@ -12,6 +12,11 @@ _MAIL_TYPE = re.compile(
     r"none|all|begin|end|fail|requeue|invalid_depend|stage_out|time_limit(?:_[589]0)?|array_tasks", re.IGNORECASE
 )
 _DEPENDENCY = re.compile(r"singleton|[0-9_]+|(?:after(?:any|burstbuffer|corr|notok|ok)?|expand)(?::[0-9_+*]+)+")
+_MOMENT = re.compile(
+    r"(?:[0-9 :./+t-]|now|today|tomorrow|midnight|elevenses|noon|fika|teatime|uts|[ap]m|z"
+    r"|(?:second|minute|hour|day|week)s?)+",
+    re.IGNORECASE,
+)
 _AFTER = {"afterok": "ok", "afternotok": "failed", "afterany": "any"}
 
 
@@ -24,6 +29,12 @@ def time_limit(text: str) -> int:
     numbers = [int(number) for number in found[2].split(":") if number]
     units = (3600, 60, 1) if found[1] or len(numbers) == 3 else (60, 1)
     return int(found[1] or 0) * 86400 + sum(number * unit for number, unit in zip(numbers, units, strict=False))
+
+
+def moment(text: str) -> None:
+    """Only the words are checked, since numbers may come in many forms."""
+    if not text or not _MOMENT.fullmatch(text):
+        raise BadValue("it is not a date or time", "Write it like `16:00`, `now+2hours` or `2030-01-31T08:00`.")
 
 
 def megabytes(text: str) -> int:
@@ -50,7 +61,7 @@ def gpus(text: str) -> list[Gpus]:
     for item in text.split(","):
         if re.fullmatch(r"[0-9]{1,9}", item):
             kinds.append(Gpus(int(item)))
-        elif found := re.fullmatch(r"([\w.+-]+)(?::([0-9]{1,9}))?", item, re.ASCII):
+        elif found := re.fullmatch(r"([\w.+-]+)(?:[:=]([0-9]{1,9}))?", item, re.ASCII):
             kinds.append(Gpus(int(found[2] or 1), found[1]))
         else:
             raise BadValue("it is not a number of GPUs", "Write it like `2` or `a100:2`.")
@@ -64,7 +75,9 @@ class Gres(NamedTuple):
 
 
 def gres(text: str) -> Gres:
-    items = [item.removeprefix("gres:").removeprefix("gres/") for item in text.split(",")]
+    # From 23.11 on, `=` may stand before a count and a comma may end the list.
+    typed = re.sub(r"=(?=[0-9]\w*(?:,|$))", ":", text).removesuffix(",")
+    items = [item.removeprefix("gres:").removeprefix("gres/") for item in typed.split(",")]
     if not all(re.fullmatch(r"[\w.+/-]+(?::[\w.+-]+){0,3}", item, re.ASCII) for item in items):
         raise BadValue("it is not a list of resources", "Write it like `gpu:2` or `gpu:a100:2`.")
     ours = [item for item in items if item.partition(":")[0] == "gpu"]

@@ -4,10 +4,10 @@ import re
 
 from .site import Refusal
 
-BSUB_FLAGS = "-B -H -K -N -Ne -hl -r -rn -ti -x"
+BSUB_FLAGS = "-B -H -K -N -Ne -Zs -datachk -hl -r -rn -ti -x"
 BSUB_VALUED = (
     "-C -D -F -G -J -Jd -L -M -P -Q -R -S -T -U -W -We -a -alloc_flags -app -b -c -core_isolation -csm -cwd -e -env "
-    "-eo -g -gpu -jsm -m -n -nnodes -o -oo -outdir -p -q -sla -sp -t -u -v -w -wa -wt"
+    "-eo -g -gpu -jsm -m -n -nnodes -o -oo -outdir -p -ptl -q -sla -smt -sp -t -u -v -w -wa -wt"
 )
 _DIRECTIVE = re.compile(r"[ \t]*#[ \t]*BSUB(.*)")
 _WORD = re.compile(r""""([^"]*)"|'([^']*)'|(\S+)""", re.ASCII)

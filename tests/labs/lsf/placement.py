@@ -64,6 +64,8 @@ def _share(request, name, host, slots, others):
     count = math.ceil(amount(*request.gpu_count))
     users = {gpu: [other for other in others if gpu in other.gpus] for gpu in host.gpu_list}
     usable = [gpu for gpu in users if all(request.shares_gpus and other.shares_gpus for other in users[gpu])]
+    # gmodel may be a whole name, or only the brand or the type.
+    usable = [gpu for gpu in usable if request.gpu.get("gmodel", "").partition("-")[0] in host.model_of(gpu)]
     if (
         any(request.exclusive or other.whole_host for other in others)
         or cores + sum(other.cores for other in others) > host.slots

@@ -166,7 +166,7 @@ def bqueues(scheduler, call):
         "njobs": lambda name: tasks(name, "PEND", "PSUSP", "RUN"),
         "pend": lambda name: tasks(name, "PEND", "PSUSP"),
         "run": lambda name: tasks(name, "RUN"),
-        "hosts": lambda name: " ".join(site.queues[name].hosts) or "all",
+        "hosts": lambda name: " ".join(host + "/" * (host in site.groups) for host in site.queues[name].hosts) or "all",
         "max_runlimit": lambda name: f"{site.queues[name].max_minutes}.0" if site.queues[name].max_minutes else "",
     }
     names = names or list(site.queues)
@@ -176,10 +176,19 @@ def bqueues(scheduler, call):
         _listing(call, options, names, fields, "queue_name priority status max njobs pend run", "QUEUES")
 
 
+def _limits(queue, site):
+    """Before 9.1.3 the limit on tasks is PROCLIMIT, and shares its lines with those on time."""
+    time = queue.max_minutes and f"{queue.max_minutes}.0 min"
+    tasks = queue.max_tasks and f"{queue.min_tasks} {queue.min_tasks} {queue.max_tasks}".removeprefix("1 1 ")
+    if tuple(map(int, site.version.split("."))) >= (9, 1, 3):
+        return "".join(f" {name}\n {text}\n\n" for name, text in (("RUNLIMIT", time), ("TASKLIMIT", tasks)) if text)
+    columns = [(name, text) for name, text in (("RUNLIMIT", time), ("PROCLIMIT", tasks)) if text]
+    return "".join("".join(f" {cell:24}" for cell in row) + "\n" for row in zip(*columns, strict=True))
+
+
 def _long_queue(name, site, fields):
     queue = site.queues[name]
-    limits = f" RUNLIMIT\n {queue.max_minutes}.0 min\n\n" if queue.max_minutes else ""
-    limits += f" TASKLIMIT\n {queue.max_tasks}\n\n" if queue.max_tasks else ""
+    limits = _limits(queue, site)
     counts = "".join(f"{fields[count](name):6}" for count in ("njobs", "pend", "run"))
     return (
         f"\nQUEUE: {name}\n  -- {fields['description'](name)}"
@@ -193,8 +202,8 @@ def _long_queue(name, site, fields):
     )
 
 
-def _host_options(site, call):
-    options, names = mixed_options(call.arguments, "-w -gpu")
+def _host_options(site, call, flags="-w -gpu"):
+    options, names = mixed_options(call.arguments, flags)
     if "-gpu" in options and not site.has_fix_pack(6):
         raise Refusal("-gpu: illegal option")
     for name in names:
@@ -207,8 +216,10 @@ def _gpu_table(heading, hosts, options, rest):
     """Only a host's first row names it, and without -w the model is cut short."""
     rows = [heading.split()]
     for name, host in hosts.items():
-        model = host.gpu_model if "-w" in options else host.gpu_model[:15]
-        rows += [["" if at else name, at, model, *rest(name, gpu)] for at, gpu in enumerate(sorted(host.gpu_list))]
+        for at, gpu in enumerate(sorted(host.gpu_list)):
+            rows.append(
+                ["" if at else name, at, host.model_of(gpu)[: None if "-w" in options else 15], *rest(name, gpu)]
+            )
     return _table(rows)
 
 
@@ -230,8 +241,15 @@ def lshosts(scheduler, call):
     call.say(_table([row for row in rows if row[0] != "login" or hosts == scheduler.site.hosts]))
 
 
+def bmgroup(scheduler, call):
+    mixed_options(call.arguments, "-r -w")
+    call.say(
+        _table([["GROUP_NAME", "HOSTS"], *([name, " ".join(hosts)] for name, hosts in scheduler.site.groups.items())])
+    )
+
+
 def bhosts(scheduler, call):
-    options, hosts = _host_options(scheduler.site, call)
+    options, hosts = _host_options(scheduler.site, call, "-w -gpu -X")
     shares = {name: [share for share in scheduler.taken() if share.host == name] for name in hosts}
 
     def use(name, gpu):
@@ -242,9 +260,16 @@ def bhosts(scheduler, call):
         call.say(_gpu_table("HOST_NAME GPU_ID MODEL MUSED MRSV NJOBS RUN SUSP RSV", hosts, options, use))
         return
     rows = [["HOST_NAME", "STATUS", "JL/U", "MAX", "NJOBS", "RUN", "SSUSP", "USUSP", "RSV"]]
-    for name, host in hosts.items():
-        used = sum(share.slots for share in shares[name])
-        rows.append([name, "ok" if used < host.slots else "closed", "-", host.slots, used, used, 0, 0, 0])
+    groups = {} if "-X" in options else scheduler.site.groups
+    entries = {}
+    for name in hosts:
+        entries.setdefault(next((group for group in groups if name in groups[group]), name), []).append(name)
+    for entry, names in entries.items():
+        slots = sum(hosts[name].slots for name in names)
+        used = sum(share.slots for name in names for share in shares[name])
+        rows.append([entry, "ok" if used < slots else "closed", "-", slots, used, used, 0, 0, 0])
+    if chosen := call.environment.get("LSB_BHOSTS_FORMAT", "").upper().split():
+        rows = [[cell for name, cell in zip(rows[0], row, strict=True) if name in chosen] for row in rows]
     call.say(_table(rows))
 
 

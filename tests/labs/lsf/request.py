@@ -11,6 +11,7 @@ from .placement import place
 from .site import MB_PER_UNIT, Refusal
 
 _LONGEST = dict.fromkeys(("-J", "-o", "-oo", "-e", "-eo", "-cwd", "-outdir", "-env"), 4094) | {"-P": 511, "-u": 511}
+_SINCE = {"-env": (9, 1, 3), "-ti": (9, 1, 3), "-Ne": (10, 1, 0, 3)}
 _ALLOC_FLAGS = {"gpumps", "gpudefault", "smt1", "smt2", "smt4", "nvme"}
 
 
@@ -55,6 +56,9 @@ def read_request(options, site, environment):
     for name, longest in _LONGEST.items():
         if len(os.fsencode(options.get(name, ""))) > longest:
             raise Refusal(f"{name}: value is longer than {longest} characters")
+    for name, version in _SINCE.items():
+        if name in options and tuple(map(int, site.version.split("."))) < version:
+            raise Refusal(f"{name}: illegal option")
     for first, second in (("-o", "-oo"), ("-e", "-eo"), ("-r", "-rn"), ("-H", "-K")):
         if first in options and second in options:
             raise Refusal(f"{first} and {second} cannot be used together")
@@ -190,12 +194,14 @@ def _read_queue(request, options, site):
     for host in options.get("-m", "").split():
         if host not in site.hosts:
             raise Refusal(f"{host}: Bad host name, host group name or cluster name")
-    usable = queue.hosts or site.hosts
+    usable = [host for name in queue.hosts for host in site.groups.get(name, [name])] or site.hosts
     request.candidates = [host for host in options.get("-m", "").split() or usable if host in usable]
     if not request.candidates:
         raise Refusal("Host or host group is not used by the queue")
     if request.exclusive and not queue.exclusive:
         raise Refusal("Queue does not accept EXCLUSIVE jobs")
+    if request.tasks < queue.min_tasks:
+        raise Refusal("Too few tasks requested")
     if request.tasks > (queue.max_tasks or sum(site.hosts[host].slots for host in usable)):
         raise Refusal("Too many tasks requested")
     request.minutes = request.minutes or queue.max_minutes

@@ -43,6 +43,8 @@ def megabytes(text, site):
     found = re.fullmatch(_SIZE, text, re.IGNORECASE)
     if not found:
         raise Refusal(f"{text}: Bad memory size")
+    if found[2] and not site.has_fix_pack(2):
+        raise Refusal(f"{text}: Bad memory size, since units need 10.1.0.2")
     return float(found[1]) * MB_PER_UNIT[f"{found[2].upper()}B" if found[2] else site.memory_unit]
 
 

@@ -17,7 +17,7 @@ from .site import Refusal
 _ACTIONS = [control.bsub, control.bkill, control.brequeue, control.bresume, control.bpeek]
 _ACTIONS += [launchers.blaunch, launchers.jsrun]
 _QUERIES = [queries.bjobs, queries.bhist, queries.bqueues, queries.bhosts, queries.bparams]
-_QUERIES += [queries.lshosts, queries.lsid]
+_QUERIES += [queries.lshosts, queries.lsid, queries.bmgroup]
 _COMMANDS = {command.__name__: command for command in _ACTIONS + _QUERIES}
 
 # What MPI needs to run as (mapped) root, with loopback for a network.

@@ -15,12 +15,16 @@ class Host:
     gpus: str = "0,1,2,3"  # numbers, UUIDs or MIG names, in the order they are handed out
     slots: int = 32
     memory_mb: int = 256 * 1024
-    gpu_model: str = "NVIDIAA100_SXM4_80GB"
+    gpu_model: str = "NVIDIAA100_SXM4_80GB"  # or one for each GPU, joined by commas
     gpu_variable: str = "list"  # or what a job finds in its place: "empty", "NoDevFiles", "unset"
 
     @property
     def gpu_list(self):
         return self.gpus.split(",") if self.gpus else []
+
+    def model_of(self, gpu):
+        models = self.gpu_model.split(",")
+        return models[sorted(self.gpu_list).index(gpu) % len(models)]
 
     def socket_of(self, gpu):
         return 2 * sorted(self.gpu_list).index(gpu) // len(self.gpu_list)
@@ -30,8 +34,9 @@ class Host:
 class Queue:
     max_minutes: int | None = None
     max_tasks: int | None = None
-    hosts: tuple[str, ...] = ()  # empty: all
+    hosts: tuple[str, ...] = ()  # or groups; empty: all
     exclusive: bool = True  # permits -x
+    min_tasks: int = 1
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,7 @@ class Site:
     hosts: dict[str, Host] = field(default_factory=lambda: {"n1": Host("3,1,0,2"), "n2": Host("2,0,3,1")})
     # The first queue is the default.
     queues: dict[str, Queue] = field(default_factory=lambda: dict.fromkeys(("normal", "gpu", "cpu"), Queue()))
+    groups: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of hosts, all with CONDENSE=Y
     csm: bool = False  # jobs ask for whole hosts with -nnodes, and their script runs on a launch node
 
     memory_unit: str = "KB"  # LSF_UNIT_FOR_LIMITS
