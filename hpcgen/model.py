@@ -194,6 +194,10 @@ class Scheduler(Descriptor):
     def check_raw(self, header: list[Directive], raws: list[Directive], site: Site, report: Report) -> None:
         """Reports the raw directives, now merged into the header, with which the job would not be queued."""
 
+    def settle_header(self, plan: Plan, report: Report) -> Plan:
+        """The last word on the directives, once the raw ones are among them."""
+        return plan
+
     def cluster(self, plan: Plan) -> str | None:
         """The cluster that the job goes to, or several joined by commas; None for this machine's own."""
         return None

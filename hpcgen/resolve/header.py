@@ -30,13 +30,14 @@ def with_header(plan: Plan, report: Report) -> Plan:
         header = scheduler.override(header, raws, findings)
         scheduler.check_raw(header, raws, plan.site, findings)
         report.extend(findings.diagnostics if trusted else ())
+    plan = scheduler.settle_header(plan._replace(directives=tuple(header), raw_roles=frozenset(taken_over)), report)
     lines = []
-    for directive in header:
+    for directive in plan.directives:
         try:
             lines.append(_spell(scheduler, directive))
         except BadValue as problem:
             report.error(directive.key, str(problem), problem.remedy)
-    return plan._replace(directives=tuple(header), header=tuple(lines), raw_roles=frozenset(taken_over))
+    return plan._replace(header=tuple(lines))
 
 
 @functools.lru_cache(maxsize=256)

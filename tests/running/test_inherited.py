@@ -9,7 +9,7 @@ from tests.support import printed, render, run_script, write_profile, write_prog
 OF_A_RANK = (
     r"(?m)^(?:\w*RANK|\w*WORLD_SIZE|MASTER_\w+|SLURM_(?:ARRAY|STEP)_\w+|PMI_(?:FD|SIZE)|PMIX_(?:SERVER\w+|MCA_preg))="
 )
-AMD = "extends: {}\nnode_types: {{n: {{cpus: 8, gpus: 4, gpu_vendor: amd}}}}\nqueues: {{q: {{node: n}}}}\ndefault_queue: q"
+AMD = "extends: lsf\nnode_types: {n: {cpus: 8, gpus: 4, gpu_vendor: amd}}\nqueues: {normal: {node: n}}\ndefault_queue: normal"
 
 
 def shown(folder, job, profile="lsf", **env):
@@ -88,10 +88,20 @@ def test_what_env_removes_stays_removed_in_a_rank_unless_setup_sets_it(slurm):
     assert printed(slurm.run(render(job)).log, "SEEN") == [["none", "none", "again"]]
 
 
-@pytest.mark.parametrize("keys", [{}, {"launcher": "torch"}])
-def test_lsf_names_amd_gpus_in_opencls_variable(tmp_path, keys):
-    job = {"gpus_per_node": 1, "command": "echo $ROCR_VISIBLE_DEVICES ${GPU_DEVICE_ORDINAL-none}"} | keys
-    assert shown(tmp_path, job, write_profile(tmp_path, AMD.format("lsf")), GPU_DEVICE_ORDINAL="2") == "2 none"
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({}, ["n1 3"]),
+        ({"nodes": 2, "launcher": "torch"}, ["n1 3", "n2 2"]),
+        ({"nodes": 2, "launcher": "mpi"}, ["n1 3", "n2 2"]),
+    ],
+)
+def test_lsf_names_amd_gpus_in_opencls_variable(lsf, tmp_path, keys, expected):
+    lsf.env |= {"ROCR_VISIBLE_DEVICES": "7", "HIP_VISIBLE_DEVICES": "7", "CUDA_VISIBLE_DEVICES": "7"}
+    command = "echo SEEN $(uname -n) $ROCR_VISIBLE_DEVICES $GPU_DEVICE_ORDINAL$HIP_VISIBLE_DEVICES"
+    job = {"gpus_per_node": 1, "command": command, "lsf": {"directives": ['-env "all,A=1"']}} | keys
+    done = lsf.run(render(job, write_profile(tmp_path, AMD)))
+    assert printed(done.log, "SEEN") == [line.split() for line in expected], done.log
 
 
 @pytest.mark.parametrize("levels", [1, 2])

@@ -11,6 +11,8 @@ from hpcgen.units import divide_up, format_size
 MIG_SLICES = frozenset(
     {f"{gi}" for gi in (1, 2, 3, 4, 7)} | {f"{gi}/{ci}" for gi in (1, 2, 3, 4, 7) for ci in range(1, gi + 1)}
 ) - {"4/3", "7/5", "7/6"}
+# Any of these would come before LSF's own for AMD, which is the last.
+_AMD_LISTS = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 
 
 def syntax(settings: LsfSettings) -> str:
@@ -47,13 +49,14 @@ def _variables(plan: Plan, report: Report) -> list[Directive]:
             require(plan.settings, "-env")
         return [Directive("-env", "all,LSB_START_JOB_MPS=Y")]
     # LSF copies the submitter's variables. Where it sets no list of its own, that stale one would count.
-    if not plan.uses_mps and plan.request.nodes == 1:
+    stale = _AMD_LISTS if plan.vendor == "amd" else ("CUDA_VISIBLE_DEVICES",)
+    if not plan.uses_mps and plan.request.nodes == 1 and plan.vendor != "amd":
         return []
     if not has(plan.settings, "-env"):
         message = "this LSF cannot keep the submitter's CUDA_VISIBLE_DEVICES from the job's hosts"
         report.note("gpus_per_node", message, "Unset it before you submit.")
         return []
-    return [Directive("-env", "all,~CUDA_VISIBLE_DEVICES")]
+    return [Directive("-env", ",~".join(["all", *stale]))]
 
 
 def _count(plan: Plan, slots: int, report: Report) -> str:

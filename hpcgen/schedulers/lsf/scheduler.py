@@ -88,9 +88,8 @@ def _keep_gpu_variables(earlier: str, later: str) -> str:
     """The later value of -env, with what the GPU request has put into the earlier."""
     if "LSB_START_JOB_MPS" in earlier and "LSB_START_JOB_MPS" not in later:
         return f"{later},LSB_START_JOB_MPS=Y"
-    if "~CUDA" in earlier and re.match(r"all\b(?!.*CUDA_VISIBLE)", later):
-        return f"{later},~CUDA_VISIBLE_DEVICES"
-    return later
+    withheld = re.findall(r"~(\w+_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL)", earlier) if re.match(r"all\b", later) else []
+    return ",~".join([later, *(name for name in withheld if name not in later)])
 
 
 def _at_run_time(log: str) -> str:

@@ -5,7 +5,7 @@ import re
 
 from hpcgen.errors import Report
 from hpcgen.model import Directive, Plan, Role, Scheduler, file_stem
-from hpcgen.schedulers.slurm import SlurmDescriptor, header, options
+from hpcgen.schedulers.slurm import SlurmDescriptor, folders, header, options
 from hpcgen.spec.site import Site
 
 # srun takes these options from SLURM_* variables too, which a job that was submitted from another inherits.
@@ -43,6 +43,7 @@ class Slurm(SlurmDescriptor, Scheduler):
     }
 
     directives = staticmethod(header.directives)
+    settle_header = staticmethod(folders.escape_folder)
     split = staticmethod(options.split)
     spell = staticmethod(options.spell)
     canonical = staticmethod(options.canonical)

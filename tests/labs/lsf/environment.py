@@ -5,7 +5,7 @@ import re
 from .site import Refusal
 
 GPU_VARIABLE = "CUDA_VISIBLE_DEVICES"
-_HOST_VARIABLE = re.compile(r"(CUDA_VISIBLE_DEVICES|CUDA_MPS_PIPE_DIRECTORY)(\d*|_ORIG)")
+_HOST_VARIABLE = re.compile(r"(CUDA_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|CUDA_MPS_PIPE_DIRECTORY)(\d*|_ORIG)")
 _ENV_ITEM = re.compile(r"\s*(~?)(\w+)(?:=(?:'([^']*)'|([^,']*)))?\s*(?:,|\Z)")
 
 
@@ -107,9 +107,10 @@ def host_variables(element, name, site):
     if host.gpu_variable != "list":
         return variables | {GPU_VARIABLE: "" if host.gpu_variable == "empty" else host.gpu_variable}
     gpus = [str(number) for number in range(len(share.gpus))] if site.renumber_gpus else share.gpus
-    variables |= {GPU_VARIABLE: ",".join(gpus), f"{GPU_VARIABLE}_ORIG": ",".join(share.gpus)}
+    variable = "GPU_DEVICE_ORDINAL" if request.gpu.get("gvendor") == "amd" else GPU_VARIABLE
+    variables |= {variable: ",".join(gpus), f"{GPU_VARIABLE}_ORIG": ",".join(share.gpus)}
     count, per = request.gpu_count
     for task in range(share.slots):
         own = gpus[task * count : (task + 1) * count] if per == "slot" else gpus
-        variables[f"{GPU_VARIABLE}{task + 1}"] = ",".join(own)
+        variables[f"{variable}{task + 1}"] = ",".join(own)
     return variables
