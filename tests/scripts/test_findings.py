@@ -11,6 +11,9 @@ from tests.support import ROOT, write_profile
 ONE_HOST = '-R "span[hosts=1]"'
 TWO_NODES = ("-N 2", "--ntasks-per-node=1", "--gres=gpu:4")
 FOUR_RANKS = ("-N 1", "--ntasks-per-node=4", "--gres=gpu:4")
+GPU_EACH = ("-N 1", "--ntasks-per-node=4", "--gpus-per-task=1")
+TWO_HOSTS = ("-n 2", "-R span[ptile=1]")
+C10D = "--rdzv_backend c10d --rdzv_endpoint $head:29500"
 
 # The code, the severity, the line and the script.
 FAULTS = [
@@ -86,6 +89,49 @@ FAULTS = [
     ("task-count", "error", 5, sbatch("-N 1", "-n 4", body="n=8\nsrun -n $n ./program")),
     ("task-count", "note", 3, bsub("-n 6", "-R span[ptile=4]", body="mpirun ./program")),
     ("idle-nodes", "note", 2, sbatch(*TWO_NODES, body="python train.py")),
+    ("idle-nodes", "note", 2, sbatch(*TWO_NODES, body="echo $SLURM_NODELIST\naccelerate launch --config_file c a.py")),
+    *(
+        ("rendezvous", "error", 5, sbatch(*TWO_NODES, body=body))
+        for body in (
+            f"torchrun --nnodes 2 {C10D} a.py",
+            "time python -u -m torch.distributed.launch --nnodes=$SLURM_NNODES a.py | tee log",
+            "apptainer exec --nv a.sif accelerate launch --num_machines 2 a.py",
+            "srun hostname; A='--nnodes 2:4'; RUN=\"torchrun $A\"; $RUN a.py",
+            'A=(--num_nodes 2); deepspeed "${A[@]}" a.py',
+            "f() { torchrun --nnodes 2 a.py; }; f",
+            f"srun -n 1 torchrun --nnodes $SLURM_NNODES {C10D} a.py",
+            f"srun torchrun --nnodes 4 {C10D} a.py",
+            f"srun --ntasks-per-node 1 -n 2 torchrun --nnodes 3 {C10D} a.py",
+            "srun torchrun --nnodes 2 --master_addr $head a.py",
+            "srun accelerate launch --num_machines 2 --machine_rank 0 a.py",
+            "H=localhost; srun torchrun --nnodes 2 --rdzv-backend=c10d --rdzv-endpoint=$H:1 a.py",
+        )
+    ),
+    ("rendezvous", "error", 4, bsub(*TWO_HOSTS, body=f"torchrun --nnodes=2 {C10D} a.py")),
+    ("rendezvous", "error", 3, bsub("-nnodes 2", body=f"jsrun -n 1 torchrun --nnodes=2 {C10D} a.py")),
+    ("rendezvous", "note", 3, sbatch("-N 1", body="torchrun --nnodes 2 --node_rank $1 a.py")),
+    ("rendezvous", "note", 5, sbatch(*TWO_NODES, body="export MASTER_ADDR=127.0.0.1\nsrun python a.py")),
+    ("hidden-gpus", "note", 5, sbatch(*GPU_EACH, body="srun python a.py --distributed")),
+    ("hidden-gpus", "note", 5, sbatch(*GPU_EACH, body="srun bash -c 'LOCAL_RANK=$SLURM_LOCALID python a.py'")),
+    ("hidden-gpus", "note", 5, sbatch(*FOUR_RANKS, body="srun --gpu-bind=single:1 python a.py --trainer.devices=4")),
+    ("hidden-gpus", "error", 5, sbatch(*TWO_NODES, body="srun --gpus-per-task=1 torchrun --nproc_per_node 4 a.py")),
+    *(
+        ("no-wait", "error", 3, sbatch("-n 2", body=body))
+        for body in (
+            "srun -n 1 ./a $(date) | tee log &",
+            "for i in 1 2; do srun -n 1 ./a $i &\n  sleep 1\ndone\necho started",
+            "run() { srun -n 1 ./a &\n}\nrun\nwait\nrun",
+            "run() { srun -n 1 ./a; }; run &\nrun_too() { wait; }",
+            "(cd a; srun ./a; echo done) >log &\nexit 0",
+            "for i in 1 2; do wait; srun ./a & done",
+            "ls | while read -r name; do srun -n 1 ./a & done\nwait",
+        )
+    ),
+    *(("no-wait", "error", 3, bsub("-nnodes 1", body=f"{name} ./a &")) for name in ("mpirun", "jsrun", "blaunch h")),
+    ("no-wait", "note", 3, sbatch("-t 5", body="nohup python a.py >log &")),
+    ("no-wait", "note", 3, sbatch("-n 2", body="srun -n 1 ./a 1 &\nsrun -n 1 ./a 2")),
+    ("no-wait", "note", 3, sbatch("-n 2", body="srun -n 1 ./a 1 &\nsrun -n 1 ./a 2 &\nwait $!")),
+    ("no-wait", "note", 3, sbatch("-n 2", body="for i in 1 2; do srun -n 1 ./a & sleep 1; done\npython merge.py")),
     ("exclusive-gpu", "error", 5, bsub("-n 4", ONE_HOST, "-gpu mode=exclusive_process", body="mpirun ./program")),
     ("shared-gpu", "note", 5, bsub("-n 16", "-R span[ptile=8]", "-gpu num=1", body="mpirun ./program")),
     ("unassigned-gpus", "note", 5, sbatch(*FOUR_RANKS, body="time srun ./program")),
@@ -111,7 +157,7 @@ FAULTS = [
     ("nproc", "error", 3, sbatch("--gres=gpu:2", body="torchrun --nproc 4 train.py")),
     ("nproc", "error", 3, sbatch("--gres=gpu:2", body="deepspeed --num_gpus=4 train.py")),
     ("fixed-gpus", "error", 4, sbatch("--gres=gpu:2", body="G=2,3\nexport CUDA_VISIBLE_DEVICES=$G")),
-    ("fixed-gpus", "error", 3, sbatch("--gres=gpu:2", body="for g in 0 1; do CUDA_VISIBLE_DEVICES=$g ./a & done")),
+    ("fixed-gpus", "error", 3, sbatch("--gres=gpu:2", body="for g in 0 1; do CUDA_VISIBLE_DEVICES=$g a & done; wait")),
     ("fixed-gpus", "error", 3, sbatch("--gres=gpu:2", body="export APPTAINERENV_CUDA_VISIBLE_DEVICES=$(seq -s, 0 1)")),
     ("fixed-gpus", "error", 3, sbatch("--gres=gpu:2", body="echo CUDA_VISIBLE_DEVICES=1 ./a >job")),
     ("fixed-gpus", "error", 2, sbatch("--export=ALL,CUDA_VISIBLE_DEVICES=2,A=1")),
@@ -180,6 +226,41 @@ SOUND = [
         bsub("-n 4", ONE_HOST, "-gpu mode=exclusive_process", body=f"mpirun {words}")
         for words in ("--version", "-pernode ./a", "--map-by slot:PE=4 ./a", "--hostfile hosts ./a")
     ),
+    *(
+        sbatch(*TWO_NODES, body=body)
+        for body in (
+            f"srun torchrun --nnodes 2 --rdzv_conf is_host=$((($SLURM_JOB_ID)) && echo 0) {C10D} a.py",
+            'RUN="torchrun --nnodes 2 --node_rank \\$SLURM_NODEID"\nsrun bash -c "$RUN a.py"',
+            "srun torchrun --nnodes=2 $MORE a.py",
+            "f() { torchrun --nnodes 2 a.py; }\nexport -f f\nsrun bash -c f",
+            "srun -n 1 -w $other torchrun --nnodes 2 --node_rank 1 a.py &\ntorchrun --nnodes 2 --node_rank 0 a.py",
+            "for h in $hosts; do ssh $h torchrun --nnodes 2 a.py & done\nwait",
+            "deepspeed --hostfile hosts --num_nodes 2 a.py",
+            "$LAUNCHER torchrun --nnodes 2 a.py",
+            "srun python a.py --launcher torchrun --num_nodes 4",
+        )
+    ),
+    sbatch("-N 1", body="torchrun --nnodes $SLURM_NNODES a.py"),
+    sbatch(*GPU_EACH, body="srun --gpu-bind=none bash -c 'LOCAL_RANK=$SLURM_LOCALID python a.py'"),
+    sbatch(*GPU_EACH, body="export LOCAL_RANK=0\nsrun python a.py --distributed"),
+    sbatch(*GPU_EACH, body="export MASTER_ADDR=$HOSTNAME\nsrun python distributed.py --ddp=false"),
+    *(
+        sbatch("-n 2", body=body)
+        for body in (
+            "run() { srun -n 1 ./a & }\nfinish() { wait; }\nrun\nrun\nfinish",
+            "for i in 1 2; do srun -n 1 ./a & pids+=($!); done\nfor pid in ${pids[@]}; do wait $pid; done",
+            "ls | while read -r name; do srun -n 1 ./a & wait; done",
+            "while read -r name; do srun -n 1 ./a & done < <(ls)\nwait",
+            "{\n  srun ./a &\n} 2>&1 | tee log",
+            "trap wait EXIT\nsrun ./a &",
+            "srun ./a &\nuntil [[ -f finished ]]; do sleep 1; done",
+            "srun ./a &\nsleep infinity",
+            "while true; do srun ./a & sleep 5; done",
+            "nvidia-smi -l 5 &\nsrun ./a\necho done &",
+            "for h in a b; do srun -n 1 -w $h ray start --block & done\npython a.py",
+            'if [ -z "$SLURM_JOB_ID" ]; then\n  ./a &\nfi',
+        )
+    ),
     bsub("-W 5", body="#bsub -n 4 ./a\n./program\n#bsub -q long program"),
 ]
 
@@ -192,6 +273,14 @@ def test_a_fault_gets_its_finding_and_no_other(code, severity, line, script):
 @pytest.mark.parametrize("script", SOUND, ids=range(len(SOUND)))
 def test_a_sound_script_gets_none(script):
     assert findings(script) == []
+
+
+@pytest.mark.parametrize(
+    "level", ['a{0}="$a{1} $a{1}"; srun $a{0} &', "f{0}() {{ f{1}; f{1}; }}; f{0} &"], ids=["variables", "functions"]
+)
+def test_text_that_doubles_with_every_line_is_still_checked(level):
+    body = "a0=x; f0() { ./a; }\n" + "\n".join(level.format(n + 1, n) for n in range(60))
+    assert codes(sbatch("-t 5", body=body)) == ["no-wait"]
 
 
 def test_a_time_with_seconds_gets_the_spelling_that_lsf_takes():

@@ -6,7 +6,11 @@ import re
 from hpcgen.errors import Diagnostic, HpcgenError, in_order
 from hpcgen.resolve.shell_text import PORTABLE_VARIABLES, SCHEDULER_VARIABLE
 from hpcgen.schedulers.reading import PLACEHOLDER, VARIABLE, Reading, signal_name
+from hpcgen.scripts.lint.background import check_waits
+from hpcgen.scripts.lint.binding import check_hidden_gpus
+from hpcgen.scripts.lint.calls import find_calls
 from hpcgen.scripts.lint.ranks import check_ranks
+from hpcgen.scripts.lint.rendezvous import check_nodes_meet
 from hpcgen.scripts.lint.site import check_site
 from hpcgen.scripts.source import Script
 from hpcgen.shell.commands import literal
@@ -50,7 +54,12 @@ def check_script(script: Script, reading: Reading) -> None:
     _check_shared_logs(script, reading)
     _check_variables(script)
     check_ranks(script, reading)
-    if not script.is_generated and not _OTHER_LANGUAGE.match(script.text):
+    is_own_shell = not script.is_generated and not _OTHER_LANGUAGE.match(script.text)
+    calls = list(find_calls(script.body)) if is_own_shell else []
+    check_nodes_meet(script, reading, calls)
+    check_hidden_gpus(script, reading, calls)
+    check_waits(script, calls)
+    if is_own_shell:
         _check_warning(script, reading)
 
 

@@ -6,9 +6,10 @@ from hpcgen.errors import counted
 from hpcgen.resolve.shell_text import JOB_ID
 from hpcgen.schedulers.reading import Reading
 from hpcgen.scripts.launches import LOCAL_RANKS, RANK_VARIABLE, STARTS_WORKERS, Launch
+from hpcgen.scripts.lint.binding import binds_gpus
+from hpcgen.scripts.lint.counts import CHORES, ranks_per_node
 from hpcgen.scripts.source import Script
 from hpcgen.shell.commands import Word
-from hpcgen.units import divide_up
 
 _GPU_LIST = r"(?:CUDA|ROCR|HIP)_VISIBLE_DEVICES"
 _FOR_CONTAINER = r"(?:SINGULARITY|APPTAINER)ENV_"
@@ -32,7 +33,6 @@ _CHOOSES_GPUS = re.compile(
     r"|(?i:(?:select|bind|set)[_-]?gpu|gpu[_-]?(?:bind|id)|wrapper|mpibind)"
 )
 _OWN_MPS = re.compile(r"nvidia-cuda-mps-control|CRAY_CUDA_MPS")
-_REACHES_NODES = re.compile(r"\b(?:ssh|pdsh|parallel|deepspeed|ray|dask|source)\b|\.sh\b|hostfile|NODELIST|_HOSTS")
 _OWN_HOSTS = re.compile(r"-O|-H|-f|--?(?:over(?:subscribe|commit)|use-hwthread-cpus|hosts?|(?:host|machine)file)")
 
 
@@ -43,10 +43,6 @@ def check_ranks(script: Script, reading: Reading) -> None:
     for launch in (launch for launch in script.launches if script.body.runs(launch.word.start)):
         for check in (_check_nodes, _check_count, _check_sharing):
             check(script, reading, launch, script.body.line_at(launch.word.start))
-    if (reading.nodes or 1) > 1 and not script.use.launches and not _REACHES_NODES.search(script.body.code):
-        message = f"the script runs on the first of its {reading.nodes} nodes, and starts nothing on the others"
-        remedy = "Ask for one node, or start the program with a launcher."
-        script.findings.note("idle-nodes", reading.line_of("nodes"), message, remedy)
 
 
 def _check_gpu_lists(script: Script, reading: Reading) -> None:
@@ -120,19 +116,6 @@ def _check_early_ranks(script: Script, reading: Reading) -> None:
             report(found.name, found.start)
 
 
-def _ranks_per_node(script: Script, reading: Reading, launch: Launch) -> int | None:
-    number = script.constants.number
-    if launch.launcher not in ("srun", "mpirun", "mpiexec", "orterun"):
-        return None
-    if launch.per_node:
-        return number(launch.per_node)
-    if launch.is_mapped and launch.total is None:
-        return None
-    all_tasks = launch.total is None or set(re.findall(r"\w+", launch.total)) & set(script.dialect.task_counts)
-    total = reading.tasks if all_tasks else number(launch.total)
-    return divide_up(total, reading.nodes) if total and reading.nodes else None
-
-
 def _check_nodes(script: Script, reading: Reading, launch: Launch, line: int) -> None:
     if launch.launcher != "srun" or not reading.nodes or not script.header.get(*script.options.nodes):
         return
@@ -158,8 +141,8 @@ def _check_count(script: Script, reading: Reading, launch: Launch, line: int) ->
 
 
 def _check_sharing(script: Script, reading: Reading, launch: Launch, line: int) -> None:
-    ranks, gpus = _ranks_per_node(script, reading, launch), reading.gpus_per_node
-    is_chore = launch.program and launch.program[0].text in ("hostname", "mkdir", "cp")
+    ranks, gpus = ranks_per_node(script, reading, launch), reading.gpus_per_node
+    is_chore = launch.program and launch.program[0].text in CHORES
     if not ranks or not gpus or ranks == 1 or is_chore:
         return
     sharing = f"{ranks} ranks on each node share {counted(gpus, 'GPU')}"
@@ -172,9 +155,7 @@ def _check_sharing(script: Script, reading: Reading, launch: Launch, line: int) 
             message = f"{sharing}, taking turns; the GPU count is for each node, not for each rank"
             remedy = f"If each is to have its own, ask for {ranks} GPUs per node."
             script.findings.note("shared-gpu", line, message, remedy)
-    binds = reading.binds_gpus or launch.option("--gpus-per-task", "--ntasks-per-gpu", "--tres-bind") is not None
-    if (binding := launch.option("--gpu-bind")) is not None:
-        binds = "none" not in binding
+    binds = binds_gpus(reading, launch)
     if gpus > 1 and not binds and not script.mentions(_CHOOSES_GPUS) and not script.mentions(STARTS_WORKERS):
         message = (
             f"nothing gives each of a node's {ranks} ranks a GPU, so unless the program chooses, all use the first"
@@ -193,7 +174,7 @@ def _check_workers(script: Script, reading: Reading) -> None:
         if not (each := script.constants.number(found[2])):
             continue
         line = script.body.line_at(found.start())
-        copies = (line in by_line and _ranks_per_node(script, reading, by_line[line])) or 1
+        copies = (line in by_line and ranks_per_node(script, reading, by_line[line])) or 1
         workers = f"{found[1]} starts {counted(each, 'worker')}"
         workers += f" in each of {copies} tasks" * (copies > 1)
         workers += f" on a node that has {counted(gpus, 'GPU')} for the job"
