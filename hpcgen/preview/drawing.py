@@ -1,6 +1,7 @@
 """The preview as a picture, for the terminal and as SVG."""
 
 import io
+import re
 
 from rich.console import Console, Group, RenderableType
 from rich.terminal_theme import TerminalTheme
@@ -20,6 +21,8 @@ SVG_WIDTH = 84
 
 _GREYS = [(40, 44, 52)] + [(200, 204, 212)] * 7
 _THEME = TerminalTheme((24, 27, 33), (215, 218, 224), _GREYS, [(138, 146, 162), *_GREYS[1:]])
+# XML has no spelling for these, not even as a reference. The names of files may hold any of them.
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 # Rich's own page fetches a font from the network.
 _SVG = """\
 <svg xmlns="http://www.w3.org/2000/svg" xml:space="preserve" viewBox="0 0 {width} {height}">
@@ -70,7 +73,7 @@ def as_svg(shown: Preview) -> str:
     console = Console(file=io.StringIO(), width=SVG_WIDTH, record=True, markup=False, emoji=False, highlight=False)
     console.print(draw(shown, SVG_WIDTH))
     svg = console.export_svg(title="hpcgen plan", theme=_THEME, code_format=_SVG, unique_id="plan")
-    return seal(svg, "<!-- {} -->")
+    return seal(_NOT_XML.sub("\N{REPLACEMENT CHARACTER}", svg), "<!-- {} -->")
 
 
 def _request(plan: Plan) -> RenderableType:

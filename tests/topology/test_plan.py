@@ -1,6 +1,7 @@
 """`hpcgen plan`."""
 
 import json
+import random
 from xml.etree import ElementTree
 
 import pytest
@@ -156,6 +157,25 @@ def test_a_users_text_stays_text_in_the_svg(plan, tmp_path):
     _, out, _ = plan("--svg", tmp_path / "plan.svg", "--json", name="<b>&[red]{é}", gpus_per_node=1)
     assert json.loads(out)["name"] == "<b>&[red]{é}"
     assert "Job<b>&[red]{é}," in text_of((tmp_path / "plan.svg").read_bytes())
+
+
+def test_the_svg_is_xml_whatever_the_values_and_the_names_of_files_hold(command, tmp_path):
+    in_values = ["--", "]]>", "<!--", "&", "&#1;", "{}", "\ufffe", "\uffff", "\u202e", "\U0001f600"]
+    in_names = in_values + [chr(code) for code in (*range(1, 32), 0x7F, 0x85, 0xDC80, 0xDCFF)]
+    chance = random.Random(0)
+
+    def text(pieces):
+        return "a" + "".join(chance.choices(pieces, k=8))
+
+    for _ in range(12):
+        profile, topology, job = (tmp_path / f"{text(in_names)}.{suffix}" for suffix in ("yaml", "txt", "yml"))
+        profile.write_text("extends: slurm")
+        topology.write_bytes((EXAMPLES / "four-gpus.txt").read_bytes())
+        keys = {"name": text(in_values), "gpus": 1, "sweep": {"x": [text(in_names[:-2])]}, "command": "./a"}
+        job.write_text(yaml.safe_dump(keys))
+        status, out, err = command("plan", job, "-p", profile, "--topology", topology, "--svg", "-")
+        assert status == 0, err
+        assert "1node" in text_of(out)
 
 
 def test_the_readmes_picture_is_current_and_loads_nothing(command, monkeypatch):
