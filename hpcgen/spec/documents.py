@@ -19,10 +19,17 @@ from hpcgen.spec.schedulers import BATCH_SYSTEMS
 MAX_DEPTH = 20
 MAX_VALUES = 250_000
 MAX_TEXT = 16 << 20
+# YAML's own limit for a key that is written without `?`.
+MAX_KEY = 1024
+# A file may be nothing but nonsense, and the search for a near key is slow.
+MAX_ERRORS = 100
 
 SHELL_KEYS = frozenset({"command", "script", "init", "setup", "cleanup"})
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _ODD_SPACE = re.compile(rb"^ *(?:[\w.-]+:)?\xc2\xa0", re.MULTILINE)
+_SIZE_LIMIT = f"the limit of {MAX_VALUES:,} values or {MAX_TEXT >> 20} MB of text"
+_TOO_LARGE = f"with its aliases and nested keys written out, the file is past {_SIZE_LIMIT}"
+_LONG_KEY = f"a key is longer than the limit of {MAX_KEY} characters"
 _QUOTE_IT = "Put the whole value in single quotes, or write it on the next line after `|`."
 
 
@@ -37,6 +44,19 @@ class Document(NamedTuple):
 
 def below(path: str, key: object) -> str:
     return f"{path}.{key}" if path else str(key)
+
+
+class _Size:
+    """What a document has grown to. Each value's origin is kept under its whole dotted key, so those count too."""
+
+    def __init__(self) -> None:
+        self.values = self.text = self.keys = 0
+
+    def fits(self, values: int = 0, text: int = 0, key: str = "") -> bool:
+        self.values += values
+        self.text += text
+        self.keys += len(key)
+        return self.values <= MAX_VALUES and max(self.text, self.keys) <= MAX_TEXT
 
 
 def read_document(path: str | os.PathLike[str]) -> Document:
@@ -81,8 +101,7 @@ class _Builder:
         self.origins: dict[str, Origin] = {}
         self.problems: list[Diagnostic] = []
         self.anchors: dict[str, _Anchor] = {}
-        self.values = 0
-        self.text = 0
+        self.size = _Size()
 
     def build(self) -> Any:
         data = None
@@ -107,6 +126,8 @@ class _Builder:
         return HpcgenError(*self.problems, Diagnostic(message, remedy, self.origin(event)))
 
     def problem(self, event: Any, path: str, message: str, remedy: str) -> None:
+        if len(self.problems) >= MAX_ERRORS:
+            raise self.stop(event, f"reading stops here, after {MAX_ERRORS} mistakes")
         self.problems.append(Diagnostic(message, remedy, self.origin(event), path))
 
     def value(self, event: Any, path: str, depth: int, in_list: bool) -> Any:
@@ -116,7 +137,7 @@ class _Builder:
             return self.alias(event, path)
         if event.tag and not event.tag.startswith("tag:yaml.org,2002:"):
             self.problem(event, path, "YAML takes a leading `!` for a tag and drops it", _QUOTE_IT)
-        values, text = self.values, self.text
+        values, text = self.size.values, self.size.text
         value: Any
         if isinstance(event, yaml.ScalarEvent):
             value = self.scalar(event, path, in_list)
@@ -124,22 +145,17 @@ class _Builder:
             value = self.sequence(path, depth)
         else:
             value = self.mapping(path, depth, in_list)
-        self.count(event, 1, len(value) if isinstance(value, str) else 0)
+        if not self.size.fits(1, len(value) if isinstance(value, str) else 0, path):
+            raise self.stop(event, _TOO_LARGE)
         if event.anchor:
-            self.anchors[event.anchor] = _Anchor(value, path, self.values - values, self.text - text)
+            self.anchors[event.anchor] = _Anchor(value, path, self.size.values - values, self.size.text - text)
         return value
-
-    def count(self, event: Any, values: int, text: int) -> None:
-        self.values += values
-        self.text += text
-        if self.values > MAX_VALUES or self.text > MAX_TEXT:
-            limit = f"{MAX_VALUES:,} values or {MAX_TEXT >> 20} MB of text"
-            raise self.stop(event, f"with its aliases expanded, the file is past the limit of {limit}")
 
     def alias(self, event: Any, path: str) -> Any:
         if not (anchor := self.anchors.get(event.anchor)):
             raise self.stop(event, f"`*{event.anchor}` names no anchor above it", f"If it is text: {_QUOTE_IT}")
-        self.count(event, anchor.values, anchor.text)
+        if not self.size.fits(anchor.values, anchor.text, path):
+            raise self.stop(event, _TOO_LARGE)
         self.copy_origins(anchor.value, anchor.path, path, self.origin(event))
         return anchor.value
 
@@ -148,8 +164,11 @@ class _Builder:
             raise refusal(f"values are nested deeper than the limit of {MAX_DEPTH} levels", origin=fallback)
         items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
         for key, item in items:
-            self.origins[below(target, key)] = self.origins.get(below(source, key), fallback)
-            self.copy_origins(item, below(source, key), below(target, key), fallback, depth + 1)
+            original, copy = below(source, key), below(target, key)
+            if not self.size.fits(key=max(original, copy, key=len)):
+                raise refusal(_TOO_LARGE, origin=fallback)
+            self.origins[copy] = self.origins.get(original, fallback)
+            self.copy_origins(item, original, copy, fallback, depth + 1)
 
     def scalar(self, event: Any, path: str, in_list: bool) -> str | None:
         text: str = event.value
@@ -212,6 +231,8 @@ class _Builder:
         while not isinstance(key_event := next(self.events), yaml.MappingEndEvent):
             if not isinstance(key_event, yaml.ScalarEvent):
                 raise self.stop(key_event, "YAML reads a value that starts with `{` as a mapping", _QUOTE_IT)
+            if len(key_event.value) > MAX_KEY:
+                raise self.stop(key_event, _LONG_KEY)
             key, event = key_event.value, next(self.events)
             here = below(path, key)
             value = self.value(event, here, depth + 1, in_list and key != "<<")
@@ -275,14 +296,14 @@ def from_mapping(mapping: Mapping[str, Any], file: str = "<job>") -> Document:
     """The document that the same values would give if they were typed into a file."""
     origin = Origin(file)
     origins: dict[str, Origin] = {}
-    remaining = MAX_VALUES
+    size = _Size()
 
     def convert(value: Any, path: str, depth: int) -> Any:
-        nonlocal remaining
         origins[path] = origin
-        remaining -= 1
-        if depth > MAX_DEPTH or remaining < 0:
-            raise refusal(f"the job is past the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values", origin=origin)
+        if depth > MAX_DEPTH:
+            raise refusal(f"the job is past the limit of {MAX_DEPTH} levels", origin=origin)
+        if not size.fits(1, len(value) if isinstance(value, str) else 0, path):
+            raise refusal(f"the job is past {_SIZE_LIMIT}", origin=origin)
         if isinstance(value, str):
             if _NOT_TEXT.search(value):
                 raise refusal("a script cannot hold NUL or broken Unicode", "", origin, path)
@@ -294,6 +315,8 @@ def from_mapping(mapping: Mapping[str, Any], file: str = "<job>") -> Document:
         if isinstance(value, (int, float)):
             return str(value)
         if isinstance(value, Mapping):
+            if any(len(str(key)) > MAX_KEY for key in value):
+                raise refusal(_LONG_KEY, origin=origin)
             return {str(key): convert(item, below(path, key), depth + 1) for key, item in value.items()}
         if isinstance(value, (list, tuple, range)):
             return [convert(item, below(path, index), depth + 1) for index, item in enumerate(value)]

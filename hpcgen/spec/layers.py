@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from hpcgen.errors import Origin, Report
+from hpcgen.errors import Origin, Report, refusal
 from hpcgen.shell.quoting import references
 from hpcgen.spec.documents import Document, below
 from hpcgen.spec.fields import split_commas
@@ -19,6 +19,10 @@ _PAIRS = {"gpus": "gpus_per_node", "tasks": "tasks_per_node", "conda": "venv", "
 _ALTERNATIVE = _PAIRS | {second: first for first, second in _PAIRS.items()}
 # Under these, keys are the user's own names.
 _FREE_FORM = frozenset({"env", "sweep", "queues", "node_types", "gpu_models"})
+# One line of text may split into a million items. Later ones are reported at their list's key.
+_MAX_ORIGINS = 200
+# In a chain of variables that each use the next, every one moves all before it.
+_MAX_MOVES = 500_000
 
 
 def merge(layers: Iterable[Document], *, append: bool = True, keep_nulls: bool = False) -> Document:
@@ -75,6 +79,8 @@ def _in_order_of_use(lower: dict[str, Any], upper: dict[str, Any]) -> list[str]:
             moved |= moving
             moving = {user for key in moving for user in users[key] if places[user] > places[key]} - needed - moved
         places.update(zip(sorted(moved, key=places.__getitem__), end, strict=False))
+        if places[name] > _MAX_MOVES:
+            raise refusal("too many variables use ones that are set after them", "Set each before its use.", key="env")
     return sorted(places, key=places.__getitem__)
 
 
@@ -83,9 +89,10 @@ def _append(key: str, old: Any, new: Any, path: str, origins: dict[str, Origin],
     split = split_commas if key in ("modules", "omit") else lambda text: [text]
     first, second = (value if isinstance(value, list) else split(value) for value in (old, new))
     fallback = Origin(layer.file)
-    for index in range(len(first)):
+    for index in range(min(len(first), _MAX_ORIGINS)):
         origins.setdefault(below(path, index), origins.get(path, fallback))
-    moved = [layer.origins.pop(below(path, i), layer.origins.get(path, fallback)) for i in range(len(second))]
+    indices = range(min(len(second), _MAX_ORIGINS))
+    moved = [layer.origins.pop(below(path, index), layer.origins.get(path, fallback)) for index in indices]
     layer.origins.update((below(path, len(first) + index), origin) for index, origin in enumerate(moved))
     return [*first, *second]
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 
 from hpcgen.errors import BadValue, Report, did_you_mean, nearest
-from hpcgen.spec.documents import below
+from hpcgen.spec.documents import MAX_ERRORS, below
 from hpcgen.spec.schedulers import DESCRIPTORS
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -56,7 +56,10 @@ def validate(model: type[Model], data: dict[str, Any], report: Report, path: str
     try:
         return model.model_validate(data)
     except ValidationError as failure:
-        for error in failure.errors(include_url=False):
+        errors = failure.errors(include_url=False)
+        if errors[MAX_ERRORS:]:
+            report.error(path, f"there are {len(errors):,} mistakes, of which only the first {MAX_ERRORS} are listed")
+        for error in errors[:MAX_ERRORS]:
             location = [part for part in error["loc"] if part != "[key]"]
             key = below(path, ".".join(map(str, location)))
             cause = error.get("ctx", {}).get("error")

@@ -6,8 +6,10 @@ import pytest
 
 from hpcgen.errors import HpcgenError
 from hpcgen.files import MAX_FILE_BYTES, read_bytes
+from hpcgen.spec.documents import from_setting
 from tests.support import header, notes, planned, refusal, render
 
+LONG_KEY = "k" * 1000
 CLEAN = """\
 name: café
 walltime: 2h30m
@@ -157,11 +159,25 @@ def test_errors_between_keys_come_at_once_too():
         (f"x-0: &a {'x' * 1_000_000}\nx-1: [{'*a, ' * 100}]", "MB of text"),
         (f"command: {'x' * 100_000}", "past the limit of 64 kB"),
         ("a: &a [*a]", "names no anchor"),
+        (f"x-0: &a [{'x,' * 1000}]\n? x-{'k' * 100_000}\n: *a", "job.yaml:2: error: a key is longer than"),
+        (f"x-0: &a [{'x,' * 2000}]\nx-1: {f'{{{LONG_KEY}: ' * 10}*a{'}' * 10}", "MB of text"),
+        (f"x-0: &a {{{LONG_KEY}: x}}\nx-1: &b [{'*a,' * 200}]\nx-2: [{'*b,' * 200}]", "MB of text"),
+        (f"x-1: {f'{{{LONG_KEY}: ' * 10}[{'x,' * 2000}]{'}' * 10}", "MB of text"),
+        ("".join(f"key{n}: x\n" for n in range(5000)), "5,000 mistakes, of which only the first 100"),
+        ("name: a\n" * 5000, "after 100 mistakes"),
     ],
-    ids=["endless nesting", "nesting", "aliases", "text", "command", "cycle"],
+    ids=range(12),
 )
 def test_input_past_a_limit_is_refused(text, expected):
     assert expected in refusal(text)
+
+
+@pytest.mark.parametrize(
+    ("key", "expected"), [("k" * 50_000, "a key is longer"), (".".join([LONG_KEY] * 10), "MB of text")], ids=range(2)
+)
+def test_a_setting_has_the_same_limits(key, expected):
+    with pytest.raises(HpcgenError, match=expected):
+        from_setting(f"{key}=[&a [{'x,' * 100}], {'*a,' * 100}]")
 
 
 def test_an_endless_file_is_refused():
