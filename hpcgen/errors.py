@@ -112,6 +112,9 @@ class Report:
     def failed(self) -> bool:
         return any(found.severity == "error" for found in self.diagnostics)
 
+    def refuses(self, key: str) -> bool:
+        return any(found.severity == "error" and found.key == key for found in self.diagnostics)
+
     def raise_errors(self) -> None:
         if self.failed:
             raise HpcgenError(*self.in_order())

@@ -1,6 +1,7 @@
 """Log paths, from any scheduler's patterns to the target's."""
 
 import contextlib
+import errno
 import os
 import re
 
@@ -8,7 +9,10 @@ from hpcgen.errors import BadValue, Report
 from hpcgen.model import Plan, file_stem
 from hpcgen.resolve.header import raw_directives
 
-_TOKEN = re.compile(r"%(?:[0-9]*[A-Za-z]|%)?")
+# LSF's limit, which is one less than Linux's.
+MAX_PATH_BYTES = 4094
+
+TOKEN = re.compile(r"%(?:[0-9]*[A-Za-z]|%)?")
 _SOURCE_SUFFIXES = (".py", ".ipynb", ".sh", ".yaml", ".yml", ".toml", ".c", ".cpp", ".cu", ".f90", ".jl", ".r")
 
 
@@ -28,7 +32,16 @@ def _file_in(path: str, default: str) -> str:
 def fixed_folder(pattern: str, name: str) -> str:
     """A log's folder, as far as it is known before the job has an id."""
     known = {"%x": name, "%%": "%", "%": "%"}
-    return os.path.dirname(_TOKEN.sub(lambda token: known.get(token[0], "\0"), pattern).partition("\0")[0])
+    return os.path.dirname(TOKEN.sub(lambda token: known.get(token[0], "\0"), pattern).partition("\0")[0])
+
+
+def _is_missing(folder: str) -> bool:
+    """As opposed to one that could not be made, such as one below a file."""
+    try:
+        os.lstat(folder)
+    except OSError as error:
+        return error.errno not in (errno.ENOTDIR, errno.ENAMETOOLONG)
+    return False
 
 
 def _is_a_source(plan: Plan, path: str) -> bool:
@@ -47,11 +60,14 @@ def _is_a_source(plan: Plan, path: str) -> bool:
 
 
 def _translate(plan: Plan, key: str, path: str, report: Report) -> str:
+    if max(len(path), len(plan.name) * ("%x" in path)) > MAX_PATH_BYTES:
+        report.error(key, f"the log's path is past the limit of {MAX_PATH_BYTES} bytes", "Shorten it.")
+        return os.devnull
     # A raw directive can make an array too.
     raws = raw_directives(plan.scheduler, plan.job.directives, "", Report()) if plan.job.directives else ()
     in_array = bool(plan.array) or any("array" in plan.scheduler.roles(raw) for raw in raws)
     try:
-        translated = _TOKEN.sub(lambda token: plan.scheduler.log_pattern(token[0], plan.name, in_array), path)
+        translated = TOKEN.sub(lambda token: plan.scheduler.log_pattern(token[0], plan.name, in_array), path)
     except BadValue as problem:
         report.error(key, str(problem), problem.remedy)
         return path
@@ -69,7 +85,7 @@ def _translate(plan: Plan, key: str, path: str, report: Report) -> str:
     elif re.search("%[0-9]*[A-Za-wyz]", os.path.dirname(translated).replace("%%", "")):
         message = f"the folder {os.path.dirname(path)} cannot be made before the job has its id, so the log may be lost"
         report.note(key, message, "Keep patterns to the file's name.", kind="patterned folder")
-    elif (folder := fixed_folder(translated, plan.name)) and not os.path.isdir(folder):
+    elif (folder := fixed_folder(translated, plan.name)) and _is_missing(folder):
         message = f"the folder {folder} does not exist here, and without it the log may be lost"
         remedy = "`hpcgen submit` makes it; before a pipe, make it yourself."
         report.note(key, message, remedy, kind="missing folder", mended_by_submit=True)

@@ -8,6 +8,7 @@ from hpcgen.files import STDIN
 from hpcgen.model import Launcher, Plan
 from hpcgen.resolve.checks import check_awaited, check_plan
 from hpcgen.resolve.header import note_left_behind, with_header
+from hpcgen.resolve.log_files import check_log_files
 from hpcgen.resolve.logs import with_logs
 from hpcgen.resolve.queues import Fit, choose_queue
 from hpcgen.resolve.shell_checks import check_shell
@@ -32,6 +33,7 @@ def resolve(
     if array := resolve_array(plan, findings, force):
         plan = plan._replace(array=array)
     plan = with_header(with_logs(plan, findings), findings)
+    check_log_files(plan, findings, force)
     check_header_keeps(plan, findings)
     check_awaited(plan, findings, force)
     check_plan(plan, {key for layer in layers for key in layer.origins}, findings)

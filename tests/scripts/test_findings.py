@@ -178,6 +178,7 @@ FAULTS = [
     ("foreign-variable", "note", 3, sbatch("-t 5", body="./program $LSB_JOBINDEX")),
     ("log-folder", "note", 2, sbatch("-o no-such-logs/x.out")),
     ("log-folder", "note", 2, bsub("-o %J/x.out")),
+    ("log-name", "error", 3, sbatch(f"-J {'n' * 250}", "-o %x-%j.out")),
     ("shared-log", "note", 3, bsub('-J "a[1-5]"', "-o a.%J")),
     ("shared-log", "note", 3, sbatch("-a 1-5", "-o a.%A")),
     ("untrapped-signal", "error", 2, sbatch("--signal=B:USR1@60")),

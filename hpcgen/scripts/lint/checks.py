@@ -3,7 +3,8 @@
 import os
 import re
 
-from hpcgen.errors import Diagnostic, HpcgenError, in_order
+from hpcgen.errors import BadValue, Diagnostic, HpcgenError, in_order
+from hpcgen.resolve.log_files import require_short
 from hpcgen.resolve.shell_text import PORTABLE_VARIABLES, SCHEDULER_VARIABLE
 from hpcgen.schedulers.reading import PLACEHOLDER, VARIABLE, Reading, signal_name
 from hpcgen.scripts.lint.background import check_waits
@@ -41,6 +42,7 @@ def lint(content: bytes, file: str, profile: Profile | None = None, *, by_defaul
     reading = script.interpret(profile.site if profile else None)
     check_script(script, reading)
     _check_log_folders(script, reading)
+    _check_log_names(script, reading)
     if profile:
         check_site(reading, profile)
         script.dialect.check_site(reading, profile)
@@ -100,6 +102,15 @@ def _check_log_folders(script: Script, reading: Reading) -> None:
             message = f"the folder {folder} does not exist here, and without it {result}"
             remedy = "Make it before you submit; a mkdir in the script comes too late."
             script.findings.note("log-folder", log.line, message, remedy)
+
+
+def _check_log_names(script: Script, reading: Reading) -> None:
+    name = script.header.get(*script.options.name)
+    for log in reading.logs:
+        try:
+            require_short(log.text, name.text if name else "", reading.array.last if reading.array else None)
+        except BadValue as problem:
+            script.findings.error("log-name", log.line, str(problem), problem.remedy)
 
 
 def _check_shared_logs(script: Script, reading: Reading) -> None:
