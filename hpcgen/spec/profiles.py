@@ -14,7 +14,7 @@ import platformdirs
 
 from hpcgen.errors import HpcgenError, Origin, Report, did_you_mean, note, refusal
 from hpcgen.files import PROFILES
-from hpcgen.spec.documents import Document, from_mapping, read_document
+from hpcgen.spec.documents import MAX_VALUES, Document, from_mapping, read_document
 from hpcgen.spec.job import Job
 from hpcgen.spec.layers import for_scheduler, merge, subdocument
 from hpcgen.spec.schedulers import BATCH_SYSTEMS, DESCRIPTORS, FALLBACK, scheduler_here
@@ -291,6 +291,9 @@ def _job_defaults(files: list[Document], site: Site, scheduler: str, report: Rep
 
     shared = layers("defaults")
     defaults: dict[str | None, Document] = {None: merge(shared)}
+    if len(defaults[None].origins) * sum(bool(queue.defaults) for queue in site.queues.values()) > MAX_VALUES:
+        message = f"repeated for each queue, the defaults are past the limit of {MAX_VALUES:,} values"
+        raise refusal(message, origin=Origin(report.file))
     for name, queue in site.queues.items():
         defaults[name] = merge([*shared, *layers("queues", name, "defaults")]) if queue.defaults else defaults[None]
     for document in {id(document): document for document in defaults.values()}.values():

@@ -62,7 +62,7 @@ def docker(name, words):
     parser.add_argument("--workdir", type=matching("/.*"))
     parser.add_argument("--env", type=matching(r"\w+(=.*)?"), action="append", default=[])
     parser.add_argument("--device", type=matching(r"/dev/\w+|nvidia\.com/gpu=[\w-]+"), action="append")
-    parser.add_argument("--group-add")
+    parser.add_argument("--group-add", action="append")
     parser.add_argument("--entrypoint", required=True)
     if name == "docker":
         parser.add_argument("--gpus", type=gpu_request)

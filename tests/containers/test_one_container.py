@@ -67,6 +67,14 @@ def test_podman_gets_each_gpu_as_a_device(tmp_path):
     assert inside == [gpu_uuid(5), gpu_uuid(0)]
 
 
+def test_the_user_joins_the_groups_of_amds_devices(tmp_path):
+    need(os.getuid() == 0, "only root can give a file to any group")
+    for path, group in (("kfd", 993), ("dri/renderD128", 993), ("dri/renderD129", 44), ("dri/card0", 7)):
+        write(tmp_path / "dev" / path, "")
+        os.chown(tmp_path / "dev" / path, -1, group)
+    assert on_eight_gpus(tmp_path, "docker", "3,1", "amd")[1]["group_add"] == ["44", "993"]
+
+
 def test_amd_gpus_are_named_by_uuid_since_the_container_sees_all(tmp_path):
     inside, options = on_eight_gpus(tmp_path, "docker", "3,1", "amd")
     assert options["device"] == ["/dev/kfd", "/dev/dri"]

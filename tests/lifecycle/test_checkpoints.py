@@ -288,33 +288,37 @@ def test_a_requeue_by_others_leaves_the_jobs_own(user):
     assert not list(user.folder.glob(".hpcgen*"))
 
 
-def preempt(user, job):
-    """As when a grace time begins: the step gets TERM, and Slurm's record of the job has the time."""
-    shown = '/usr/bin/scontrol "$@" | sed "s/^   Partition=/   PreemptTime=2026-01-02T03:04:05\\n&/"'
-    user.cluster.program(
-        "scontrol",
-        f'#!/bin/bash\n[[ $2 == job && $1 == show ]] && {shown} && exit\nPATH=${{PATH#*:}} exec scontrol "$@"',
-    )
-    user.cluster.command("scancel", "--signal=TERM", f"{job}.0")
+def start_preemptible(user, **keys):
+    user.cluster.need_accounting()
+    user.cluster.alone()
+    return start(user, queue="scav", exclusive=True, nodes=2, launcher="srun", **keys)
+
+
+def preempt(user):
+    """Slurm sends TERM to the job's step, and takes the nodes when its 20 s of grace are over."""
+    user.cluster.submit("#!/bin/sh\n", "--partition=owner", "--exclusive", "--output=/dev/null")
 
 
 def test_a_preempted_job_is_requeued_whatever_its_count(slurm_user):
-    job = start(slurm_user, nodes=2, launcher="srun", checkpoint={"signal": "TERM"}, command=f"{SAVER} TERM")
+    job = start_preemptible(slurm_user, checkpoint={"signal": "TERM"}, command=f"{SAVER} TERM")
     slurm_user.await_events("ready", 2)
-    preempt(slurm_user, job)
+    preempt(slurm_user)
     done = finish(slurm_user, job)
     assert (done.status, "preempted" in done.log) == (0, True), done.log
     # slurmstepd itself may send TERM twice, so the signals are not counted.
     assert printed(done.log, "resumed") == [["1", "0", "from-0"], ["1", "1", "from-0"]], done.log
 
 
+@pytest.mark.long
 def test_without_a_checkpoint_a_preempted_job_is_left_to_slurm(slurm_user):
-    keys = {"checkpoint": None, "launcher": "srun"}
-    job = start(slurm_user, command="trap exit TERM; echo ready 0 >>events; while :; do sleep 0.1; done", **keys)
-    slurm_user.await_events("ready", 1)
-    preempt(slurm_user, job)
-    wait_until(lambda: "waiting for Slurm" in slurm_user.cluster.log(job))
-    assert slurm_user.status(job)[0]["state"] == "running"
+    first_run = "trap exit TERM; echo ready $HPCGEN_RANK >>events; while :; do sleep 0.1; done"
+    command = f"((SLURM_RESTART_COUNT)) && echo again $HPCGEN_RANK && exit; {first_run}"
+    job = start_preemptible(slurm_user, checkpoint=None, command=command)
+    slurm_user.await_events("ready", 2)
+    preempt(slurm_user)
+    done = finish(slurm_user, job)
+    assert (done.status, printed(done.log, "again")) == (0, [["0"], ["1"]]), done.log
+    assert "waiting for Slurm" in done.log
 
 
 def test_ranks_that_are_ended_from_outside_have_not_finished(slurm_user):
