@@ -8,6 +8,7 @@ from hpcgen.errors import Report, counted
 from hpcgen.model import Plan
 from hpcgen.resolve.shell_text import other_shell
 from hpcgen.resolve.torch_patch import check_torch_patch
+from hpcgen.schedulers.gpu_names import is_mig_slice
 from hpcgen.shell.scanner import scan
 from hpcgen.spec.ids import JobId
 from hpcgen.spec.schedulers import BATCH_SYSTEMS, NO_SCHEDULER
@@ -137,6 +138,9 @@ def _check_gpus(plan: Plan, own_keys: Container[str], report: Report) -> None:
     if 1 < ranks < gpus and gpus % ranks:
         key = "tasks" if job.tasks else "tasks_per_node"
         report.note(key, f"{ranks} ranks leave {gpus % ranks} of each node's {gpus} GPUs idle", kind="idle GPUs")
+    if gpus > ranks and (gpu.mig or is_mig_slice(gpu.model or "")):
+        message = f"a process can use only one MIG device, and {counted(ranks, 'rank')} would get {gpus}"
+        report.note("gpus_per_node", message, "Run a rank for each, or ask for a larger slice.")
     if gpu.mps == "per_gpu" and gpus > 1 and (plan.visible == "all" or gpus >= 2 * ranks):
         remedy = "Use `gpu.mps: true`, or one GPU per rank with `gpu.visible: own`."
         report.error("gpu.mps", "with a daemon for each GPU, a rank can reach only one GPU", remedy)

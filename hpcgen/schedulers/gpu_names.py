@@ -18,6 +18,10 @@ def is_amd(model: str) -> bool:
     return bool(_AMD.search(model))
 
 
+def is_mig_slice(model: str) -> bool:
+    return bool(_MIG_SLICE.search(model))
+
+
 def short_names(models: Iterable[str]) -> dict[str, str]:
     """`a100` for NVIDIAA100_SXM4_80GB; `a100_sxm4_80gb` if there is another A100; failing that, the name as it is."""
     names = {model: _shortest(model) for model in sorted(set(models))}

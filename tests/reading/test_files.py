@@ -7,7 +7,7 @@ import pytest
 from hpcgen.errors import HpcgenError
 from hpcgen.files import MAX_FILE_BYTES, read_bytes
 from hpcgen.spec.documents import from_setting
-from tests.support import header, notes, planned, refusal, render
+from tests.support import header, notes, planned, refusal, render, write_profile
 
 LONG_KEY = "k" * 1000
 CLEAN = """\
@@ -178,6 +178,13 @@ def test_input_past_a_limit_is_refused(text, expected):
 def test_a_setting_has_the_same_limits(key, expected):
     with pytest.raises(HpcgenError, match=expected):
         from_setting(f"{key}=[&a [{'x,' * 100}], {'*a,' * 100}]")
+
+
+def test_defaults_count_once_for_each_queue_that_has_its_own(tmp_path):
+    env = ", ".join(f"A{number}: a" for number in range(1000))
+    queues = ", ".join(f"q{number}: {{defaults: {{account: a}}}}" for number in range(300))
+    profile = write_profile(tmp_path, f"extends: slurm\ndefaults: {{env: {{{env}}}}}\nqueues: {{{queues}}}")
+    assert "repeated for each queue" in refusal("command: a", profile)
 
 
 def test_an_endless_file_is_refused():

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.labs.clusters import need
-from tests.support import EXAMPLES, printed, render, run_script, write_program
+from tests.support import EXAMPLES, notes, printed, render, run_script, write_program
 from tests.training.jobs import example, workers_that_trained
 
 SMALL = {"cpus_per_task": 1}
@@ -105,3 +105,9 @@ def test_a_worker_sees_only_its_own_mig_device(tmp_path, given, expected):
     script = render({"gpus_per_node": 2, "launcher": "torch", "command": command}, "lsf")
     done = run_script(script, tmp_path, env={"CUDA_VISIBLE_DEVICES": given})
     assert sorted(done.stdout.decode().splitlines()) == expected
+
+
+def test_one_process_on_several_mig_devices_earns_a_note():
+    job = {"gpus_per_node": 2, "gpu": {"model": "1g.10gb"}, "command": "a"}
+    assert "only one MIG device" in notes(job)
+    assert notes(job | {"launcher": "torch"}) == ""

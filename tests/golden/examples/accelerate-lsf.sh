@@ -44,7 +44,7 @@ hpcgen_node() { # runs once on each host, and starts its ranks
     [[ $HOSTNAME != "$hpcgen_home" ]] || eval "$hpcgen_held"
     [[ -w ${XDG_RUNTIME_DIR-} ]] || unset XDG_RUNTIME_DIR
     [[ -w ${TMPDIR:-/tmp} ]] || mkdir -m 700 -- "$TMPDIR" 2>/dev/null || unset TMPDIR
-    ulimit -Sx $((hpcgen_mark = $(ulimit -Sx) % 10**8 * 10**7 + 10**6 + BASHPID)) # extends any that is inherited
+    ulimit -Sx "$hpcgen_mark" # marks what we start
     trap 'hpcgen_end_stage $? "${hpcgen_starter:-the start of the ranks}"' EXIT
     [[ $PWD == "$hpcgen_folder" ]] || cd -- "$hpcgen_folder" || hpcgen_die "cannot enter the folder $hpcgen_folder"
     [[ " $HPCGEN_HOSTS " == *" $1 "* ]] || hpcgen_die "$1 is not one of $HPCGEN_HOSTS"
@@ -110,6 +110,7 @@ hpcgen_pack() { # other hosts cannot see this file, so its settings and function
 
 hpcgen_blaunch() ( # one blaunch for all hosts would wait for the rest after a failure
     ulimit -Sx $((hpcgen_mark = $(ulimit -Sx) % 10**8 * 10**7 + 10**6 + BASHPID)) # extends any that is inherited
+    hpcgen_stage+=$'\n'hpcgen_mark=$((2 * 10**14 + (RANDOM << 30 | RANDOM << 15 | RANDOM))) # the same on all hosts
     trap hpcgen_heard=1 INT TERM USR2
     exec 9>&1
     mapfile -t hpcgen_outcomes <<<"$(
@@ -128,6 +129,8 @@ hpcgen_blaunch() ( # one blaunch for all hosts would wait for the rest after a f
     ((hpcgen_status)) || return 0
     [[ ${hpcgen_heard-} ]] || hpcgen_log "error: host $_item ended with status $hpcgen_status"
     _all=1 hpcgen_stop_leftovers '' $((hpcgen_heard * 10**9)) # after a signal, the others may be saving
+    _all=1 timeout 60 blaunch -z "$(cut -d ' ' -f -2 <<<"$HPCGEN_HOSTS")" &>/dev/null \
+        "bash --norc -c 'eval \"\$hpcgen_stage\" && hpcgen_stop_leftovers \"\" ${hpcgen_heard:+100}'" # its orphans
     return "$hpcgen_status"
 )
 
@@ -148,7 +151,6 @@ hpcgen_stop_leftovers() {
     for ((_round = -${2:-0}; _round < 53; _round++)); do
         _left=() _alive="\) [^Z] [0-9]+ [0-9]+ ${1:+$1 }" # no zombie, and in that session
         for _file in $(LC_ALL=C grep -ls "^Max file locks *${hpcgen_mark:?}" /proc/[0-9]*/limits); do
-            # What reads a pipe, like gzip, is still writing and ends by itself.
             [[ $_round -ge 0 && -z ${_all-} && -p ${_file%/*}/fd/0 && ! ${_file%/*}/fd/0 -ef /dev/stdin ]] && continue
             read -r _row <"${_file%/*}/stat" && [[ $_row =~ $_alive ]] && _left+=("${_file//[^0-9]/}")
         done 2>/dev/null

@@ -154,7 +154,6 @@ hpcgen_stop_leftovers() {
     for ((_round = -${2:-0}; _round < 53; _round++)); do
         _left=() _alive="\) [^Z] [0-9]+ [0-9]+ ${1:+$1 }" # no zombie, and in that session
         for _file in $(LC_ALL=C grep -ls "^Max file locks *${hpcgen_mark:?}" /proc/[0-9]*/limits); do
-            # What reads a pipe, like gzip, is still writing and ends by itself.
             [[ $_round -ge 0 && -z ${_all-} && -p ${_file%/*}/fd/0 && ! ${_file%/*}/fd/0 -ef /dev/stdin ]] && continue
             read -r _row <"${_file%/*}/stat" && [[ $_row =~ $_alive ]] && _left+=("${_file//[^0-9]/}")
         done 2>/dev/null
