@@ -16,6 +16,7 @@ Assumed, for want of evidence:
 - Several MPS daemons have one numbered pipe variable each, and no plain one.
 - brequeue keeps the output of the run that it ends, unlike -Q.
 - jsrun leaves the other tasks running after one fails, unless given -X 1.
+- bjobs -o has all of its fields from 9.1.1, and its gpu_alloc counts device files (`Site.gpu_minors`).
 - A -gpu key whose fix pack is uncertain arrives in the later one.
 """
 

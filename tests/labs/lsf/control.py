@@ -9,20 +9,25 @@ from .environment import submitted_variables
 from .hosts import signal_all
 from .options import BSUB_FLAGS, BSUB_VALUED, bsub_options, mixed_options, split_options, spooled_text
 from .request import read_request, signal_named
-from .scheduler import KILLED, REQUEUED
+from .scheduler import KILLED, KILLED_IN_BULK, REQUEUED
 from .site import Refusal
 
 
 def bsub(scheduler, call):
     call.banner(scheduler.site)
+    if "BSUB_CHK_RESREQ" in call.environment:
+        call.say("Resource requirement string is valid.")
+        return 0
     try:
         elements = _submit(scheduler, call)
     except Refusal as refusal:
         raise Refusal(f"{refusal}. Job not submitted.") from None
     job = elements[0].job
     default = "" if "-q" in job.request.options else "default "
-    call.say(f"Job <{job.id}> is submitted to {default}queue <{job.request.queue}>.")
-    if "-K" not in job.request.options:
+    if "BSUB_QUIET" not in call.environment:
+        tell = call.complain if "BSUB_STDERR" in call.environment else call.say
+        tell(f"Job <{job.id}> is submitted to {default}queue <{job.request.queue}>.")
+    if "-K" not in job.request.options and "BSUB_BLOCK" not in call.environment:
         return 0
     call.complain("<<Waiting for dispatch ...>>")
     call.wait(lambda: all(element.ended for element in elements))
@@ -69,12 +74,12 @@ def _act_on(scheduler, call, jobs, act):
 
 
 def bkill(scheduler, call):
-    options, jobs = mixed_options(call.arguments, valued="-s")
-    number = signal_named(options["-s"]) if options else signal.SIGKILL
+    options, jobs = mixed_options(call.arguments, "-b", "-s")
+    number = signal_named(options["-s"]) if "-s" in options else signal.SIGKILL
 
     def act(element):
         if number == signal.SIGKILL:
-            scheduler.kill(element, KILLED)
+            scheduler.kill(element, KILLED_IN_BULK if "-b" in options else KILLED)
             return "terminated"
         signal_all(element.tasks, number)
         return "signaled"
@@ -91,10 +96,29 @@ def brequeue(scheduler, call):
     return _act_on(scheduler, call, mixed_options(call.arguments)[1], act)
 
 
+def bstop(scheduler, call):
+    def act(element):
+        if element.state == "RUN":
+            signal_all(element.tasks, signal.SIGSTOP)
+            element.shown_as = "USUSP"
+            element.record("Suspended by the user or administrator")
+        else:
+            element.state = "PSUSP"
+            element.record("Suspended by the user or administrator while pending")
+        return "stopped"
+
+    return _act_on(scheduler, call, mixed_options(call.arguments)[1], act)
+
+
 def bresume(scheduler, call):
     def act(element):
         if element.state == "PSUSP":
             scheduler.make_pending(element)
+            element.record("Pending: Waiting for scheduling after resumed")
+        elif element.shown_as == "USUSP":
+            signal_all(element.tasks, signal.SIGCONT)
+            element.shown_as = ""
+            element.record("Running")
         return "resumed"
 
     return _act_on(scheduler, call, mixed_options(call.arguments)[1], act)
@@ -107,8 +131,10 @@ def bpeek(scheduler, call):
         raise Refusal(f"Job <{''.join(jobs)}> is not found")
     element = next((element for element in elements if element.state == "RUN"), elements[0])
     if element.state != "RUN":
-        raise Refusal(f"Job <{element.label}> : {'Job has already finished' if element.ended else 'Not yet started.'}")
-    call.say("<< output from stdout >>")
+        raise Refusal(f"Job <{element.label}> : {'Already finished.' if element.ended else 'Not yet started.'}")
+    heading, is_late = "<< output from stdout >>", scheduler.site.late_bpeek_heading
+    if not is_late:
+        call.say(heading)
     shown = 0
 
     def show_more():
@@ -120,6 +146,8 @@ def bpeek(scheduler, call):
         return over
 
     call.wait(show_more)
+    if is_late:
+        call.say(heading)
     if element.error:
         call.say(f"\n<< output from stderr >>\n{element.spooled('err')}", end="")
     return 0

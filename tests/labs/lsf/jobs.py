@@ -54,6 +54,17 @@ class Element:
     history: list = field(default_factory=list)  # (time, text)
     reports: list = field(default_factory=list)
     mail: str = ""
+    gpu_minors: dict = field(default_factory=dict)  # by host
+    shown_as: str = ""  # a state that only the queries know: USUSP, SSUSP, UNKWN, ZOMBI, WAIT or PROV
+    omissions: int = 0  # how many of bjobs's next answers leave it out
+
+    @property
+    def shown_state(self):
+        return self.state if self.ended else self.shown_as or self.state
+
+    def is_left_out(self):
+        self.omissions, before = max(0, self.omissions - 1), self.omissions
+        return before > 0
 
     @property
     def ended(self):

@@ -1,11 +1,9 @@
-"""Commands that describe jobs and the cluster."""
+"""Commands that describe the cluster."""
 
 import json
 import math
 import re
-import time
 
-from .environment import effective_requirement
 from .options import mixed_options
 from .site import Refusal
 
@@ -15,7 +13,7 @@ def _table(rows):
     return "\n".join(" ".join(f"{cell!s:{width}}" for cell, width in zip(row, widths, strict=True)) for row in rows)
 
 
-def _listing(call, options, records, fields, default, count_key):
+def listing(call, options, records, fields, default, count_key):
     """Print records as -o and -json ask. A record with an ERROR has no other fields but its id."""
     if "-json" in options and "-o" not in options:
         raise Refusal("-json: option must be used with -o")
@@ -42,103 +40,6 @@ def _listing(call, options, records, fields, default, count_key):
         rows = rows if "-noheader" in options else [names, *rows]
         joint = delimiter[2] if delimiter else " "
         call.say("\n".join(joint.join(row) for row in rows) if "-o" in options else _table(rows))
-
-
-def _date(moment):
-    return time.strftime("%b %e %H:%M", time.localtime(moment)) if moment else ""
-
-
-def _under_home(folder, job):
-    """LSF abbreviates the home folder."""
-    home = job.environment.get("HOME")
-    return re.sub(rf"^{re.escape(home)}(?=/|$)", "$HOME", folder) if home else folder
-
-
-def _exec_host(element):
-    return ":".join(f"{share.slots}*{host}" if share.slots > 1 else host for host, share in element.shares.items())
-
-
-def _run_time(element):
-    return f"{int((element.finished or time.time()) - element.started) if element.started else 0} second(s)"
-
-
-_JOB_FIELDS = {
-    "jobid": lambda e: e.job.id,
-    "jobindex": lambda e: e.index,
-    "stat": lambda e: e.state,
-    "user": lambda e: e.job.user,
-    "queue": lambda e: e.job.request.queue,
-    "job_name": lambda e: e.name,
-    "proj_name": lambda e: e.job.project,
-    "command": lambda e: e.job.command,
-    "dependency": lambda e: e.job.request.options.get("-w", ""),
-    "pend_reason": lambda e: e.pend_reason,
-    "exit_code": lambda e: e.status or "",
-    "exit_reason": lambda e: e.exit_reason if e.ended else "",
-    "from_host": lambda e: "login",
-    "first_host": lambda e: next(iter(e.shares), ""),
-    "exec_host": _exec_host,
-    "nexec_host": lambda e: len(e.shares) or "",
-    "slots": lambda e: sum(share.slots for share in e.shares.values()) or "",
-    "nreq_slot": lambda e: e.job.request.tasks,
-    "gpu_alloc": lambda e: ";".join(f"{s.host}:{','.join(s.gpus)}" for s in e.shares.values() if s.gpus),
-    "effective_resreq": lambda e: effective_requirement(e.job.request) if e.started else "",
-    "submit_time": lambda e: _date(e.job.submitted),
-    "start_time": lambda e: _date(e.started),
-    "finish_time": lambda e: _date(e.finished),
-    "run_time": _run_time,
-    "runtimelimit": lambda e: f"{e.job.request.minutes}.0" if e.job.request.minutes else "",
-    # As submitted, so perhaps relative. The patterns are filled in only once the job has started.
-    "output_file": lambda e: (e.expand if e.started else str)(e.job.request.output or ""),
-    "error_file": lambda e: (e.expand if e.started else str)(e.job.request.error or ""),
-    "sub_cwd": lambda e: _under_home(e.job.folder, e.job),
-    "exec_cwd": lambda e: e.folder or "",
-}
-
-
-def bjobs(scheduler, call):
-    options, jobs = mixed_options(call.arguments, "-a -d -p -r -w -json -noheader", "-o -u -q -J")
-    records = []
-    for job in jobs:
-        if not re.fullmatch(r"\d+(\[\d+\])?", job):
-            raise Refusal(f"{job}: Illegal job ID.")
-        records += scheduler.remembered(job) or [{"JOBID": job, "ERROR": f"Job <{job}> is not found"}]
-    if not jobs:
-        by_flag = {"-d": ("DONE", "EXIT"), "-p": ("PEND", "PSUSP"), "-r": ("RUN",)}
-        flags = by_flag if "-a" in options else options.keys() & by_flag or ("-p", "-r")
-        records = [
-            element
-            for element in scheduler.remembered()
-            if any(element.state in by_flag[flag] for flag in flags)
-            and options.get("-q") in (None, element.job.request.queue)
-            and options.get("-J") in (None, element.job.request.name)
-        ]
-    _listing(call, options, records, _JOB_FIELDS, "jobid user stat queue from_host exec_host name submit_time", "JOBS")
-    if not records and "-json" not in options:
-        call.complain("No job found" if "-a" in options else "No unfinished job found")
-
-
-def _fold(line):
-    """Long formats break lines at a fixed column, even inside a word."""
-    return ("\n" + " " * 21).join([line[:79], *(line[start : start + 58] for start in range(79, len(line), 58))])
-
-
-def bhist(scheduler, call):
-    options, jobs = mixed_options(call.arguments, "-a -l -UF", "-n")
-    if not options.keys() & {"-l", "-UF"}:
-        raise Refusal("bhist: the stand-in has only -l and -UF")
-    elements = [element for job in jobs for element in scheduler.find(job)]
-    if not elements:
-        raise Refusal("No matching job found")
-    entries = []
-    for element in elements:
-        job, events = element.job, [f"{time.ctime(moment)[:-5]}: {text}" for moment, text in element.history]
-        for title, path in (("Output", job.request.output), ("Error", job.request.error)):
-            events[0] += f", {title} File <{path}>" if path else ""
-        heading = f"Job <{element.label}>, Job Name <{element.name}>, User <{job.user}>, Project <{job.project}>"
-        lines = [f"{heading}, Command <{job.command}>", *(f"{event};" for event in events)]
-        entries.append("\n" + "\n".join(lines if "-UF" in options else map(_fold, lines)) + "\n")
-    call.say(f"{'-' * 78}\n".join(entries))
 
 
 def lsid(scheduler, call):
@@ -173,7 +74,7 @@ def bqueues(scheduler, call):
     if "-l" in options:
         call.say(f"{'-' * 79}\n".join(_long_queue(name, site, fields) for name in names))
     else:
-        _listing(call, options, names, fields, "queue_name priority status max njobs pend run", "QUEUES")
+        listing(call, options, names, fields, "queue_name priority status max njobs pend run", "QUEUES")
 
 
 def _limits(queue, site):

@@ -18,6 +18,7 @@ from .site import LAUNCH_NODE, Site
 
 TICK = 0.01
 KILLED = "TERM_OWNER: job killed by owner"
+KILLED_IN_BULK = "TERM_BUCKET_KILL: job killed with bkill -b"
 REQUEUED = "TERM_REQUEUE_OWNER: job killed and requeued by owner"
 _OVERRAN = "TERM_RUNLIMIT: job killed after reaching LSF run time limit"
 _ORPHANED = "TERM_ORPHAN_SYSTEM: orphaned job terminated automatically by LSF"
@@ -50,9 +51,12 @@ class Scheduler:
             self._changed = True
 
     def find(self, job):
-        """The elements of `12`, `12[3]`, or the newest job with that name."""
-        if re.fullmatch(r"\d+(\[\d+\])?", job):
-            return [element for element in self.elements if job in (element.label, str(element.job.id))]
+        """The elements of `12`, `12[3]`, `12[1-9:2,12]`, `12[3]@west`, or the newest job with that name."""
+        if found := re.fullmatch(r"(\d+)(?:\[([-\d,:]+)\])?(@\w+)?", job):
+            number = self.site.forwarded.get(found[1] + found[3]) if found[3] else int(found[1])
+            spans = re.findall(r"(\d+)(?:-(\d+)(?::(\d+))?)?", found[2] or "")
+            indices = {at for low, high, step in spans for at in range(int(low), int(high or low) + 1, int(step or 1))}
+            return [each for each in self.elements if each.job.id == number and (not spans or each.index in indices)]
         named = [element.job.id for element in self.elements if element.job.request.name == job.strip("\"'")]
         return self.find(str(named[-1])) if named else []
 
@@ -82,7 +86,6 @@ class Scheduler:
         job = Job(self._last_id, request, script, environment, folder, self._folder / "spool", dependency)
         elements = [Element(job, index, "PEND") for index in request.indices or [0]]
         for element in elements:
-            element.record(f"Submitted from host <login>, to Queue <{request.queue}>, CWD <{folder}>")
             if "-H" in request.options:
                 element.state, element.pend_reason = "PSUSP", "Job was suspended by the user while pending;"
         self.elements += elements
@@ -150,6 +153,8 @@ class Scheduler:
         if not (shares := place(request, self.site, self.taken())):
             return "Not enough hosts to meet the job's resource requirements;"
         element.shares = shares
+        minors = self.site.gpu_minors
+        element.gpu_minors = {host: [minors.get(gpu, gpu) for gpu in share.gpus] for host, share in shares.items()}
         self._start(element)
         return ""
 
@@ -172,6 +177,7 @@ class Scheduler:
             self.start_task(element, host, argv, environment, element.folder, streams)
         element.state, element.started, element.alarms = "RUN", time.time(), self._limit_alarms(job.request)
         element.record(f"Dispatched to <{'> <'.join(element.shares)}>")
+        element.record(f"Running with execution home </>, Execution CWD <{element.folder}>")
 
     def _limit_alarms(self, request):
         if not request.minutes:
@@ -198,7 +204,7 @@ class Scheduler:
         element.status = element.tasks[0].status
         element.spool("shell").unlink(missing_ok=True)
         most = self.site.max_requeues
-        may_requeue = element.exit_reason != KILLED and (most is None or element.requeues < most)
+        may_requeue = element.exit_reason not in (KILLED, KILLED_IN_BULK) and (most is None or element.requeues < most)
         by_status = may_requeue and element.status in element.job.request.requeue_on
         if not by_status:  # -Q does not save the output of the run that failed
             element.deliver_logs()

@@ -10,13 +10,13 @@ import sys
 import threading
 from pathlib import Path
 
-from . import control, launchers, queries
+from . import control, job_queries, launchers, queries
 from .scheduler import TICK, Scheduler
 from .site import Refusal
 
-_ACTIONS = [control.bsub, control.bkill, control.brequeue, control.bresume, control.bpeek]
+_ACTIONS = [control.bsub, control.bkill, control.brequeue, control.bstop, control.bresume, control.bpeek]
 _ACTIONS += [launchers.blaunch, launchers.jsrun]
-_QUERIES = [queries.bjobs, queries.bhist, queries.bqueues, queries.bhosts, queries.bparams]
+_QUERIES = [job_queries.bjobs, job_queries.bhist, queries.bqueues, queries.bhosts, queries.bparams]
 _QUERIES += [queries.lshosts, queries.lsid, queries.bmgroup]
 _COMMANDS = {command.__name__: command for command in _ACTIONS + _QUERIES}
 

@@ -67,6 +67,12 @@ class Site:
     stdout_direct: bool = False  # LSB_STDOUT_DIRECT: logs grow while the job runs
     banner: str = ""  # printed first by bsub and the query commands
     forget_finished: bool = False  # only bhist knows a job that has ended
+    event_log_switches: int = 0  # since those jobs ended; bhist reads older logs only with -n
+    display_year: bool = False  # LSB_DISPLAY_YEAR
+    down: bool = False  # bjobs gets no answer
+    late_bpeek_heading: bool = False  # as from volclava's bpeek into a pipe
+    forwarded: dict[str, int] = field(default_factory=dict)  # the local id of a job like "12@west"
+    gpu_minors: dict[str, str] = field(default_factory=dict)  # where a GPU's device file has another number
     minute: float = 60  # real seconds in one minute of -W and -wt
     kill_interval: float = 2  # real seconds between INT, TERM and KILL
 
@@ -79,8 +85,11 @@ class Site:
         assert self.blaunch_env in ("host", "forward", "clean")
         assert all(host.gpu_variable in ("list", "empty", "NoDevFiles", "unset") for host in self.hosts.values())
 
+    def is_at_least(self, *version):
+        return (*map(int, self.version.split(".")), 0, 0, 0) >= version
+
     def has_fix_pack(self, number):
-        return (*map(int, self.version.split(".")), 0, 0)[:4] >= (10, 1, 0, number)
+        return self.is_at_least(10, 1, 0, number)
 
     @property
     def syntax(self):
