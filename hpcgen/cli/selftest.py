@@ -1,6 +1,8 @@
 """`hpcgen selftest`."""
 
+import os
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,9 +16,10 @@ from hpcgen.admin.selftest.job import plan_test
 from hpcgen.admin.selftest.verdict import judge
 from hpcgen.cli.options import ForceOption, ProfileOption, SetOption
 from hpcgen.cli.output import emit, report
-from hpcgen.errors import Report, counted, refusal
-from hpcgen.lifecycle.sending import submit
+from hpcgen.errors import Origin, Report, counted, refusal
+from hpcgen.lifecycle.sending import Submitted, submit
 from hpcgen.lifecycle.watching import Poller, cancel, watch
+from hpcgen.model import Plan
 from hpcgen.pipeline import naming_profile
 from hpcgen.schedulers.client import Client, Record, client_for
 from hpcgen.spec.documents import Document, from_setting
@@ -36,22 +39,22 @@ def selftest(
     layers, choice = [from_setting(setting) for setting in settings or ()], Report()
     site = choose_profile(profile, naming_profile(Document({}, {}), layers), choice)
     client = client_for(site)
-    plan, notes = plan_test(site, layers, force)
+    witness = Path(f".selftest-{os.urandom(4).hex()}").absolute()
+    plan, notes = plan_test(site, layers, force, "" if render else str(witness))
     report([*choice.diagnostics, *notes])
     if render:
         emit(write_script(plan))
         return
 
-    sent = submit(plan)
-    size = f"{counted(plan.request.nodes, 'node')} with {counted(plan.request.gpus_per_node, 'GPU')} each"
-    where = f" to {plan.queue}" if plan.queue else ""
-    announcement = f"Submitted job {sent.id}{where}: {size}. Ctrl-C cancels it."
-    print(*filter(None, [announcement, sent.remarks]), sep="\n", file=sys.stderr)
     try:
-        record = _wait(client, sent.id)
-    except KeyboardInterrupt:
-        cancel(client, [sent.id])
-        raise refusal(f"job {sent.id} was cancelled") from None
+        witness.touch()
+    except OSError as error:
+        remedy = "Run selftest in a folder that you and the compute nodes can write to."
+        raise refusal(f"cannot write here: {error.strerror}", remedy, Origin(str(witness.parent))) from None
+    try:
+        sent, record = _run(client, plan)
+    finally:
+        witness.unlink(missing_ok=True)
     findings = findings_of(client, record)
     outcomes = judge(plan, findings)
     console = terminal()
@@ -60,6 +63,19 @@ def selftest(
     console.print(f"Log: {record.output}\nScript: {sent.script}", soft_wrap=True)
     if any(outcome.result == "FAILED" for outcome in outcomes.values()):
         raise typer.Exit(1)
+
+
+def _run(client: Client, plan: Plan) -> tuple[Submitted, Record]:
+    sent = submit(plan)
+    size = f"{counted(plan.request.nodes, 'node')} with {counted(plan.request.gpus_per_node, 'GPU')} each"
+    where = f" to {plan.queue}" if plan.queue else ""
+    announcement = f"Submitted job {sent.id}{where}: {size}. Ctrl-C cancels it."
+    print(*filter(None, [announcement, sent.remarks]), sep="\n", file=sys.stderr)
+    try:
+        return sent, _wait(client, sent.id)
+    except KeyboardInterrupt:
+        cancel(client, [sent.id])
+        raise refusal(f"job {sent.id} was cancelled") from None
 
 
 def _wait(client: Client, job: JobId) -> Record:

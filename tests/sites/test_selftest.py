@@ -9,6 +9,7 @@ import tempfile
 
 import pytest
 
+from hpcgen.admin.selftest.findings import LOG_SECONDS
 from hpcgen.admin.selftest.job import plan_test
 from hpcgen.files import PROFILES
 from hpcgen.spec.documents import from_setting
@@ -174,11 +175,26 @@ def test_the_gpu_requests_of_the_built_in_sites_pass_on_slurm(slurm, settings):
     assert {STARTED, ONCE, ALLOCATED, DELIVERED} <= {*checks["passed"]}, output
 
 
-def test_a_folder_that_the_nodes_cannot_see_is_named(slurm):
+@pytest.mark.parametrize("has_a_namesake", [False, True])
+def test_a_folder_that_the_nodes_cannot_see_is_named(slurm, has_a_namesake):
+    slurm.env["MPICC"] = "false"
     with tempfile.TemporaryDirectory(dir="/tmp") as private:
-        result = cli("selftest", "-p", "slurm", env=slurm.env, cwd=private)
+        if has_a_namesake:  # as Slurm makes one itself from 23.02, and then the job succeeds
+            slurm.command("srun", "--nodes=2", "mkdir", private)
+        result = cli("selftest", "-p", "slurm", env=slurm.env, cwd=private, timeout=LOG_SECONDS - 5)
     assert (result.returncode, result.stdout) == (1, "")
     assert "a folder that the compute nodes can write to" in result.stderr
+
+
+def test_lsf_may_count_gpus_by_their_device_files(lsf):
+    with_numa(lsf)
+    minors = {"0": "2", "1": "0", "2": "3", "3": "1"}
+    lsf.configure(gpu_minors=minors)
+    for number, minor in minors.items():
+        bus = Host(nodes=2, cores=1).bus(int(number))
+        with open(lsf.folder / f"root/proc/driver/nvidia/gpus/{bus}/information", "a") as file:
+            file.write(f"\nDevice Minor: \t {minor}\n")
+    assert ALLOCATED in selftest(lsf, "mpi: blaunch")[1]["passed"]
 
 
 def test_a_gpu_count_that_lsf_multiplies_fails(lsf):

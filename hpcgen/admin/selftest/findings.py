@@ -19,6 +19,7 @@ _ROUTINE = re.compile(r"rank \d+ of \d+: GPU|running unbound")
 # A shared file system may show a log only some time after the job has ended.
 LOG_SECONDS = 60
 _Ids = Annotated[frozenset[int], BeforeValidator(parse_ids)]
+_Number = Annotated[int | None, BeforeValidator(lambda text: text or None)]
 
 
 class Rank(BaseModel, defer_build=True):
@@ -28,7 +29,9 @@ class Rank(BaseModel, defer_build=True):
     """The scheduler's name for the host, which some launchers leave at that of the first."""
     gpu: str
     """Its entry in the GPU list."""
-    number: Annotated[int | None, BeforeValidator(lambda text: text or None)]
+    number: _Number
+    minor: _Number
+    """The N of /dev/nvidiaN, which need not be nvidia-smi's number."""
     bus: str
     in_sight: int
     """How many GPUs the driver lists for this rank."""

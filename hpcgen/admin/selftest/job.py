@@ -22,8 +22,11 @@ SETUP_VALUE = "set up"
 _COMPILERS = {"intelmpi": ("mpiicx", "mpicc"), "blaunch": ()}
 
 
-def plan_test(profile: Profile, settings: Sequence[Document], force: bool) -> Planned:
-    """Two nodes of two GPUs in the first queue that takes them; else the nearest that one does."""
+def plan_test(profile: Profile, settings: Sequence[Document], force: bool, witness: str = "") -> Planned:
+    """Two nodes of two GPUs in the first queue that takes them; else the nearest that one does.
+
+    The job fails unless its node sees the file `witness`.
+    """
     if any(layer.data.keys() & {"command", "script"} for layer in settings):
         raise refusal("selftest runs its own program", "Set neither `command` nor `script`.")
     refusals = []
@@ -31,7 +34,7 @@ def plan_test(profile: Profile, settings: Sequence[Document], force: bool) -> Pl
         try:
             # The script depends on the node type and the launcher, which only a plan knows.
             draft = _plan(size | {"script": "launch true"}, profile, settings, force).plan
-            script = str(parts_for(draft).selftest.script(list(dict.fromkeys(compilers(draft)))))
+            script = str(parts_for(draft).selftest.script(list(dict.fromkeys(compilers(draft))), witness))
             return _plan(size | {"script": script}, profile, settings, force)
         except HpcgenError as error:
             refusals.append(error)

@@ -112,6 +112,8 @@ def _allocated(plan: Plan, findings: Findings) -> Outcome:
             doubt = f"{rank.gpu} cannot be matched with the scheduler's numbers"
         elif rank.bus and rank.in_sight <= len(given):
             continue  # a cgroup hides all the others
+        elif all(other.minor in given for other in findings.ranks if other.host == rank.host):
+            continue  # the record counts device files, as LSF's does
         elif rank.number not in given:
             # A cgroup or an MPS daemon numbers the job's GPUs from 0. Only the driver's list tells that from a fault.
             if rank.number >= len(given) or (rank.in_sight and not rank.under_mps):
