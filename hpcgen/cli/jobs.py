@@ -1,5 +1,6 @@
 """`hpcgen submit`, `status`, `logs` and `cancel`."""
 
+import contextlib
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -12,15 +13,17 @@ from hpcgen.cli.output import emit, emit_json, report
 from hpcgen.errors import BadValue, HpcgenError, Origin, Report, counted, note, printable, refusal
 from hpcgen.lifecycle import watching
 from hpcgen.lifecycle.chains import Batch
-from hpcgen.lifecycle.logs import Piece, follow, pieces
+from hpcgen.lifecycle.logs import Piece, follow, pieces, pieces_of_files
+from hpcgen.lifecycle.search import find_logs
 from hpcgen.lifecycle.sending import rehearse
+from hpcgen.model import Scheduler
+from hpcgen.schedulers import scheduler_named
 from hpcgen.schedulers.client import Client, Record, client_for
 from hpcgen.spec.documents import Document, from_setting
 from hpcgen.spec.ids import JobId
 from hpcgen.spec.profiles import choose_profile
-from hpcgen.spec.schedulers import DESCRIPTORS
 
-_ID_HELP = "A job's id as `submit` printed it. With _5 after it, that element of an array."
+_ID_HELP = "A job's id as `submit` or `status` printed it. With _5 after it, that element of an array."
 _COLUMNS = ("id", "name", "state", "status", "queue", "hosts", "reason")
 
 
@@ -28,12 +31,12 @@ def _note(message: str, remedy: str = "", origin: Origin | None = None) -> None:
     report([note(message, remedy, origin)])
 
 
-def _client_and_ids(option: str | None, texts: Sequence[str]) -> tuple[Client, list[JobId]]:
+def _scheduler_and_ids(option: str | None, texts: Sequence[str]) -> tuple[Scheduler, Client, list[JobId]]:
     # The note that a profile was guessed does not matter here: only its scheduler is used.
     profile = choose_profile(option, Document({}, {}), Report())
-    client, scheduler = client_for(profile), DESCRIPTORS[profile.scheduler]
+    client, scheduler = client_for(profile), scheduler_named(profile.scheduler)
     try:
-        return client, [JobId.parse(text, scheduler) for text in texts]
+        return scheduler, client, [JobId.parse(text, scheduler, aliases=True) for text in texts]
     except BadValue as problem:
         remedy = f"{problem.remedy} An element of an array is like {scheduler.id_example}_5."
         raise refusal(str(problem), remedy) from None
@@ -111,7 +114,7 @@ def status(
     as_json: Annotated[bool, typer.Option("--json", help="Print the jobs as JSON.")] = False,
 ) -> None:
     """Show how jobs stand, and why they wait."""
-    client, jobs = _client_and_ids(profile, ids or ())
+    _, client, jobs = _scheduler_and_ids(profile, ids or ())
     found = watching.known(client, jobs).values() if jobs else [client.records([])]
     records = watching.in_order(record for records in found for record in records)
     if as_json:
@@ -143,22 +146,55 @@ def logs(
     keep_reading: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the job ends.")] = False,
 ) -> None:
     """Print a job's log. A separate error log goes to standard error."""
-    client, [job] = _client_and_ids(profile, [id])
-    records = watching.look_up(client, [job])[job]
-    is_array = not job.element and any(record.element for record in records)
+    scheduler, client, [job] = _scheduler_and_ids(profile, [id])
+    try:
+        records = watching.look_up(client, [job])[job]
+    except HpcgenError as outage:
+        _show_without_scheduler(scheduler, client, job, outage, keep_reading=keep_reading)
+        return
+    is_array = _is_array(job, records)
     if keep_reading and not all(record.ended for record in records):
         if is_array:
-            example = next((record.id for record in records if record.element.isdigit()), f"{job}_1")
+            example = next((record.id for record in records if record.element.isdigit()), f"{job.whole}_1")
             raise refusal(f"job {job} is an array", f"Follow one of its elements, like {example}.")
         if records[0].state == "pending":
             _note(f"waiting for job {job} to start", records[0].reason)
         _show(follow(client, _poller(client), job, records[0]), titled=False)
-    elif not _show(pieces(client, job, records), titled=is_array or not records):
-        if records and all(record.state == "pending" for record in records):
-            raise refusal(f"job {job} has not started: {records[0].reason}", "`logs -f` waits for it.")
-        paths = [record.output for record in records if record.output]
-        if paths and all(record.ended for record in records) and not any(map(os.path.exists, paths)):
-            raise refusal(f"job {job} has left no log at {paths[0]}", f"`hpcgen status {job}` says how it ended.")
+    elif not _show(pieces(scheduler, client, job, records), titled=is_array or not records):
+        _explain_silence(job, records)
+
+
+def _explain_silence(job: JobId, records: Sequence[Record]) -> None:
+    if records and all(record.state == "pending" for record in records):
+        raise refusal(f"job {job} has not started: {records[0].reason}", "`logs -f` waits for it.")
+    paths = [record.output for record in records if record.output]
+    if paths and all(record.ended for record in records) and not any(map(os.path.exists, paths)):
+        raise refusal(f"job {job} has left no log at {paths[0]}", f"`hpcgen status {job}` says how it ended.")
+
+
+def _is_array(job: JobId, records: Sequence[Record]) -> bool:
+    """Whether the id names an array or a range of it. An alias may name one element."""
+    elements = [record for record in records if record.element]
+    return not job.element.isdigit() and (len(elements) > 1 or any(each.job == str(job.whole) for each in elements))
+
+
+def _show_without_scheduler(
+    scheduler: Scheduler, client: Client, job: JobId, outage: HpcgenError, *, keep_reading: bool
+) -> None:
+    """Accounting may still answer, and the files are there in any case."""
+    records = []
+    with contextlib.suppress(HpcgenError):
+        records = watching.accounted(client, job)
+    logs = {path: path == record.error for record in records for path in (record.output, record.error) if path}
+    logs = logs or find_logs(scheduler, job, records)
+    if not any(map(os.path.isfile, logs)):
+        raise outage
+    _show(pieces_of_files(logs), titled=True)
+    if records and all(record.ended for record in records):
+        return
+    if keep_reading:
+        raise outage
+    _note("the scheduler does not answer, so the job may still be running", str(outage))
 
 
 def _show(content: Iterable[Piece], *, titled: bool) -> bool:
@@ -178,5 +214,6 @@ def cancel(
     ids: Annotated[list[str], typer.Argument(metavar="ID...", help=_ID_HELP)], profile: ProfileOption = None
 ) -> None:
     """End jobs, whether they wait or run. Their cleanup still runs."""
-    for job in watching.cancel(*_client_and_ids(profile, ids)):
+    _, client, jobs = _scheduler_and_ids(profile, ids)
+    for job in watching.cancel(client, jobs):
         _note(f"job {job} had already ended")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hpcgen.errors import Diagnostic, HpcgenError, Origin, Report, note
 from hpcgen.lifecycle.interruption import deferred_signals
 from hpcgen.lifecycle.sending import Submitted, make_log_folders, submit
-from hpcgen.lifecycle.watching import by_job
+from hpcgen.lifecycle.watching import in_queue
 from hpcgen.model import Plan
 from hpcgen.pipeline import plan_job
 from hpcgen.resolve.header import with_header
@@ -62,7 +62,10 @@ class Batch:
 
     def _add(self, document: Document, plan: Plan, *, follows: bool) -> list[Diagnostic]:
         report, submitter = Report(document.file, document.origins), plan.scheduler.submitter
-        for name, option in client_for(plan.profile).overridden(plan).items():
+        client = client_for(plan.profile)
+        for name, option in client.withheld(plan).items():
+            report.note("", f"{name} is set here, and is ignored: the script counts on its own {option}")
+        for name, option in client.overridden(plan).items():
             report.note("", f"{name} is set here, and {submitter} prefers it to the job's {option}", "Unset it.")
         if not self._force and plan.job.after.jobs:
             plan = _with_awaited_jobs(plan, report)
@@ -120,7 +123,7 @@ def _with_awaited_jobs(plan: Plan, report: Report) -> Plan:
     """Asks the scheduler about the jobs in `after`. For one that it does not know, it might not wait."""
     cluster, single = plan.scheduler.cluster(plan), set()
     awaited = [job._replace(cluster=job.cluster or cluster) for job in plan.job.after.jobs]
-    for job, records in by_job(client_for(plan.profile).records(awaited), awaited).items():
+    for job, records in in_queue(client_for(plan.profile), awaited).items():
         if not records:
             report.error("after", f"the scheduler knows no job {job}", "If it ended long ago, remove it here.")
         elif not records[0].element:

@@ -1,16 +1,16 @@
-"""Finding a job's logs, and reading them as they grow."""
+"""Reading a job's logs as they grow."""
 
 import contextlib
-import glob
 import mmap
 import os
-import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import BinaryIO, NamedTuple
 
 from hpcgen.errors import HpcgenError, refusal
+from hpcgen.lifecycle.search import find_logs
 from hpcgen.lifecycle.watching import Poller, pauses
+from hpcgen.model import Scheduler
 from hpcgen.schedulers.client import Client, Record
 from hpcgen.spec.ids import JobId
 
@@ -93,6 +93,7 @@ class _Reader:
     def read(self, record: Record) -> Iterator[Piece]:
         yield from self.written(record)
         yield from self.held_back(record)
+        yield from self.written(record)  # the job may have ended meanwhile
 
 
 def read_log(client: Client, record: Record) -> str:
@@ -100,15 +101,24 @@ def read_log(client: Client, record: Record) -> str:
     return os.fsdecode(b"".join(piece.content for piece in _Reader(client).read(record)))
 
 
-def pieces(client: Client, job: JobId, records: list[Record]) -> Iterator[Piece]:
-    """The logs as they stand. Those of a job that is forgotten are looked for by their names."""
-    if not any(record.output or not record.ended for record in records):
-        for path in _named_after(job, records[0].folder if records else None):
-            yield from _Log(path, path.endswith(".err")).from_file()
-        return
+def pieces(scheduler: Scheduler, client: Client, job: JobId, records: Sequence[Record]) -> Iterator[Piece]:
+    """The logs that the records name, after those of forgotten jobs and elements, which are looked for."""
+    named = {os.path.realpath(path) for record in records for path in (record.output, record.error) if path}
+    if not records or any(record.ended and not record.output for record in records):
+        found = find_logs(scheduler, job, records)
+        if not found and not named and all(record.ended for record in records):
+            message = f"the scheduler knows no log of job {job}, and none here is named after it"
+            raise refusal(message, "Check the id, or go to the folder where the job was submitted.")
+        yield from pieces_of_files({path: found[path] for path in found if os.path.realpath(path) not in named})
     reader = _Reader(client)
     for record in records:
         yield from reader.read(record)
+
+
+def pieces_of_files(logs: Mapping[str, bool]) -> Iterator[Piece]:
+    """The content of files, each given with whether it is an error log."""
+    for path, is_error in logs.items():
+        yield from _Log(path, is_error).from_file()
 
 
 def follow(client: Client, poller: Poller, job: JobId, record: Record) -> Iterator[Piece]:
@@ -124,15 +134,3 @@ def follow(client: Client, poller: Poller, job: JobId, record: Record) -> Iterat
             time.sleep(_FILE_PAUSE)
             yield from reader.written(record)
         record = poller.renew(job, record)
-
-
-def _named_after(job: JobId, folder: str | None) -> list[str]:
-    element = rf"\D0*{job.element}(?!\d)" if job.element else r"(?!\d)"
-    name = re.compile(rf"(?:(?<![\d_])|\D_)0*{re.escape(job.job)}{element}")
-    base = glob.escape(folder or "")
-    found = [path for depth in ("", "*") for path in glob.glob(os.path.join(base, depth, f"*{glob.escape(job.job)}*"))]
-    logs = [path for path in found if path.endswith((".out", ".err", ".log")) and name.search(os.path.basename(path))]
-    if not logs:
-        message = f"the scheduler knows no log of job {job}, and none here is named after it"
-        raise refusal(message, "Check the id, or go to the folder where the job was submitted.")
-    return sorted(logs, key=lambda path: (list(map(int, re.findall(r"\d+", path))), path.endswith(".err")))

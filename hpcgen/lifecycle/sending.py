@@ -9,7 +9,7 @@ from hpcgen.errors import Diagnostic, HpcgenError, Origin, refusal
 from hpcgen.model import Plan, Role, file_stem
 from hpcgen.resolve.logs import fixed_folder
 from hpcgen.results import OWNER, create, write_whole
-from hpcgen.schedulers.client import client_for
+from hpcgen.schedulers.client import Client, client_for
 from hpcgen.schedulers.commands import ask
 from hpcgen.shell import quoting
 from hpcgen.spec.ids import JobId
@@ -44,13 +44,17 @@ def submit(plan: Plan, script: str | None = None) -> Submitted:
     # Whatever its files allow, the script may hold a secret from the command line.
     write_whole(draft, script, allowed=OWNER, executable=True)
     try:
-        answer = ask([*_command(plan), *[named] * as_file], text="" if as_file else script, seconds=SUBMIT_SECONDS)
+        words, text = ([*_command(plan), named], "") if as_file else (_command(plan), script)
+        answer = ask(words, text=text, seconds=SUBMIT_SECONDS, variables=_unset(client, plan))
     except HpcgenError:
         draft.unlink()
         raise
     except KeyboardInterrupt:
         raise refusal(f"{submitter} was interrupted, so the job may or may not exist", LOOK_FIRST) from None
-    if not (found := client.accepted.search(answer.stdout)):
+    found = client.accepted.search(answer.stdout)
+    if not found and answer.status == 0:  # a site's wrapper may send everything to standard error
+        found = client.accepted.search(answer.stderr)
+    if not found:
         if (answer.status or 0) > 0 and not client.unsure.search(answer.words):
             draft.unlink()
             raise refusal(f"{answer.program} refused the job:", answer.words)
@@ -64,7 +68,8 @@ def submit(plan: Plan, script: str | None = None) -> Submitted:
             draft.unlink()
     except OSError:  # the name may be taken; the job exists, so its id must get out
         kept = draft
-    return Submitted(job, kept, answer._replace(stdout=answer.stdout.replace(found[0], "")).words)
+    rest = answer._replace(stdout=answer.stdout.replace(found[0], ""), stderr=answer.stderr.replace(found[0], ""))
+    return Submitted(job, kept, rest.words)
 
 
 def rehearse(plan: Plan, script: str) -> str | None:
@@ -73,9 +78,13 @@ def rehearse(plan: Plan, script: str) -> str | None:
     # A site's own command might ignore the option, and submit.
     if not client.rehearsal or os.path.basename(command[0]) != plan.scheduler.submitter:
         return None
-    answer = ask([*command, *client.rehearsal], text=script)
+    answer = ask([*command, *client.rehearsal], text=script, variables=_unset(client, plan))
     answer.checked()
     return answer.words
+
+
+def _unset(client: Client, plan: Plan) -> dict[str, None]:
+    return dict.fromkeys([*client.disturbing, *client.withheld(plan)])
 
 
 def _command(plan: Plan) -> Sequence[str]:

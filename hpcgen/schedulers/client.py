@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from hpcgen.errors import refusal
 from hpcgen.model import Plan
 from hpcgen.schedulers import optional_part
-from hpcgen.spec.ids import JobId
+from hpcgen.spec.ids import JobId, spans
 from hpcgen.spec.profiles import Profile
 from hpcgen.spec.schedulers import DESCRIPTORS
 
@@ -32,6 +32,10 @@ class Record(NamedTuple):
     error: str | None = None
     """Absolute paths. The second is None unless standard error has a log of its own."""
     folder: str | None = None
+    aliases: tuple[str, ...] = ()
+    """Other ids that name it, alone or among others."""
+    may_return: bool = False
+    """Whether it has ended in a way after which the scheduler may queue it again."""
 
     @property
     def ended(self) -> bool:
@@ -42,6 +46,10 @@ class Record(NamedTuple):
         """Its index or indices, if it is part of an array."""
         found = re.search(r"_(\d+$|\[.*)", self.id)
         return found[1] if found else ""
+
+    @property
+    def indices(self) -> frozenset[int]:
+        return frozenset(index for span in spans(self.element) for index in span)
 
     @property
     def job(self) -> str:
@@ -56,10 +64,14 @@ class Client(ABC):
     """Matches the submitter's line that has the new job's id, as the groups `job` and perhaps `cluster`."""
     unsure = re.compile(r"[Tt]imed? ?out")
     """Matches a failure after which the job may exist all the same."""
+    disturbing: tuple[str, ...] = ()
+    """Variables with which the submitter would not queue the job and print its id at once. It does not get them."""
     rehearsal: tuple[str, ...] = ()
     """The submitter's options to check a job without queueing it, if it has any."""
     copies_file = True
     """Whether a script that is named as a file is read at once, and not when the job starts."""
+    forgets_elements = False
+    """Whether it forgets the elements that have ended while the rest of their array is still there."""
     report_marks: tuple[str, str] | None = None
     """The first and last words of a report that the scheduler puts before a job's output."""
     chatter = re.compile(r"(?!)")
@@ -67,13 +79,18 @@ class Client(ABC):
 
     @abstractmethod
     def records(self, jobs: Sequence[JobId]) -> list[Record]:
-        """What the scheduler still knows of these jobs; with none named, of the user's."""
+        """What the scheduler still knows of these jobs; with none named, of the user's. It may give more."""
 
     @abstractmethod
-    def cancel(self, jobs: Sequence[JobId]) -> None: ...
+    def cancel(self, jobs: Sequence[JobId]) -> None:
+        """It is no error if one has just ended."""
 
     def overridden(self, plan: Plan) -> dict[str, str]:
         """The variables in the environment that beat an option of the header, with that option."""
+        return {}
+
+    def withheld(self, plan: Plan) -> dict[str, str]:
+        """Those that would beat an option that the script counts on, with that option. The submitter gets none."""
         return {}
 
     def history(self, job: JobId) -> list[Record]:

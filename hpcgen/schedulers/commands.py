@@ -4,7 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from hpcgen.errors import HpcgenError, refusal
@@ -36,9 +36,20 @@ class Answer(NamedTuple):
         return self.stdout
 
 
-def ask(words: Sequence[str], *, text: str = "", seconds: float | None = None, hide: tuple[str, ...] = ()) -> Answer:
-    """Run a command with `text` as its input, and without the variables whose names start with one of `hide`."""
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(hide)}
+def ask(
+    words: Sequence[str],
+    *,
+    text: str = "",
+    seconds: float | None = None,
+    hide: tuple[str, ...] = (),
+    variables: Mapping[str, str | None] | None = None,
+) -> Answer:
+    """Run a command with `text` as its input, and without the variables whose names start with one of `hide`.
+
+    It gets `variables` too, of which None unsets one.
+    """
+    chosen = {**os.environ, **(variables or {})}
+    environment = {name: value for name, value in chosen.items() if value is not None and not name.startswith(hide)}
     pipe = subprocess.PIPE
     try:
         # Sites wrap these commands in scripts. In a session of its own, the whole of one can be stopped.

@@ -44,6 +44,8 @@ class Descriptor:
     id_form = r"[1-9][0-9]{0,11}"
     """Matches a whole job's id. It must leave alone an element's `_5` or `[5]` after it."""
     id_example = "1234"
+    alias_form = "(?!)"
+    """Matches its other names for a job or a part of one, which its commands take but a dependency does not."""
     settings: type[HeaderRules] = HeaderRules
     """Its section of a profile."""
     gpu_model_keys: Mapping[str, str] = {}

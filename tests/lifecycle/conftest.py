@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from hpcgen.lifecycle import watching
 from tests.labs.clusters import wait_until
 from tests.support import HPCGEN, printed
 
@@ -75,7 +76,7 @@ def user_of(request):
 
 @pytest.fixture
 def fake(tmp_path, monkeypatch):
-    """fake(name, shell) puts a command first on PATH. The test runs in tmp_path."""
+    """fake(name, shell) puts a command first on PATH. The test runs in tmp_path, and Slurm has no accounting."""
     folder = tmp_path / "bin"
     folder.mkdir()
     monkeypatch.chdir(tmp_path)
@@ -85,4 +86,10 @@ def fake(tmp_path, monkeypatch):
         (folder / name).write_text(f"#!/bin/bash\n{code}\n")
         (folder / name).chmod(0o755)
 
+    write("sacct", "echo 'Slurm accounting storage is disabled' >&2; exit 1")
     return write
+
+
+@pytest.fixture
+def hurry(monkeypatch):
+    monkeypatch.setattr(watching, "FIRST_PAUSE", 0.001)

@@ -1,4 +1,4 @@
-"""Schedulers that hang, fail or forget, played by small scripts. sacct's lines follow its manual: the lab has none."""
+"""Schedulers that hang, fail or forget, played by small scripts."""
 
 import itertools
 import json
@@ -14,32 +14,14 @@ from hpcgen.schedulers.commands import ask
 from hpcgen.schedulers.slurm.client import CLIENT as SLURM
 from hpcgen.spec.ids import JobId
 from tests.labs.clusters import wait_until
+from tests.lifecycle.answers import in_turn, queued
 from tests.support import cli, planned
 
 FORGETS = "echo 'slurm_load_jobs error: Invalid job id specified' >&2; exit 1"
-NO_ACCOUNTING = "echo 'Slurm accounting storage is disabled' >&2; exit 1"
-
-
-def row(*fields):
-    return "printf '%s\\037' " + " ".join(f"'{field}'" for field in fields) + "; echo"
-
-
-def queued(id, state, exit_code="0", name="job"):
-    return row(id, "9", name, state, "None", exit_code, "gpu", "n1", "n1", "me", "/home/me", "%x-%4j.out", "N/A")
-
-
-def in_turn(*answers):
-    cases = "".join(f"{number}) {answer};; " for number, answer in enumerate(answers, 1))
-    return f"echo >> calls; case $(wc -l < calls) in {cases}esac"
 
 
 def wait(id):
     return watching.wait(watching.Poller(SLURM), [JobId(id)])[JobId(id)]
-
-
-@pytest.fixture
-def hurry(monkeypatch):
-    monkeypatch.setattr(watching, "FIRST_PAUSE", 0.001)
 
 
 def test_a_hung_command_is_stopped_with_its_children(fake):
@@ -74,6 +56,7 @@ def test_a_submission_of_unknown_outcome_is_not_tried_again(fake, monkeypatch, b
     [
         ("echo 2026; echo Submitted batch job 12 on cluster b; echo 3 jobs left", "b"),
         ("echo 2026; echo '12;b'", "b"),
+        ("echo Charged to lab; echo Submitted batch job 12 >&2", None),
         ("printf 'Quota \\xff\\nSubmitted batch job 12\\n'; sleep 100", None),
     ],
 )
@@ -91,6 +74,7 @@ def test_the_id_is_found_among_a_sites_remarks(fake, monkeypatch, behaviour, clu
         (["submit", "job.yaml", "-p", "slurm", "--set", "output=job.yaml/log"], "cannot make the log's folder"),
         (["submit", "job.yaml", "-p", "slurm", "--dry-run"], "SBATCH_JOB_NAME is set here"),
         (["cancel", "0", "-p", "lsf"], "not a job id"),  # bkill 0 ends all of a user's jobs
+        (["cancel", "12.0", "-p", "slurm"], "not a job id"),  # a step, which is not its whole job
         (["status", "1;2", "-p", "slurm"], "not a job id"),
     ],
 )
@@ -138,28 +122,38 @@ def test_a_day_of_waiting_asks_twice_a_minute():
     assert 2880 <= len(list(moments)) < 2900
 
 
-def test_accounting_knows_what_slurm_has_forgotten(fake, tmp_path):
-    fake("squeue", FORGETS)
-    fake("sacct", row("9", "a\x1b[2Jb", "CANCELLED by 1000", "0:15", "gpu", "n1", tmp_path / "there"))
-    (tmp_path / "there").mkdir()
-    (tmp_path / "there/slurm-9.out").write_text("words\n")
-    [record] = json.loads(cli("status", "9", "--json", "-p", "slurm").stdout)
-    assert (record["state"], record["status"]) == ("cancelled", 143)
+def test_a_name_cannot_steer_the_terminal(fake):
+    fake("squeue", queued("9", "RUNNING", name="a\x1b[2Jb"))
     assert "a?[2Jb" in cli("status", "9", "-p", "slurm").stdout
-    assert cli("logs", "9", "-p", "slurm").stdout == "words\n"
 
 
-def test_without_accounting_a_forgotten_job_still_has_its_log(fake, hurry, tmp_path):
+def test_without_accounting_a_wait_ends_when_the_job_stays_forgotten(fake, hurry):
     fake("squeue", FORGETS)
-    fake("sacct", NO_ACCOUNTING)
     with pytest.raises(HpcgenError, match="forgotten how"):
         wait("9")
-    (tmp_path / "logs").mkdir()
-    for name in ("a-9_10.out", "a-9_2.out", "a-9.sh", "a-19_2.out", "a-92.out", "a-5_9.out"):
-        (tmp_path / "logs" / name).write_text(f"{name}\n")
-    shown = cli("logs", "9", "-p", "slurm").stdout
-    assert shown == "==> logs/a-9_2.out <==\na-9_2.out\n\n==> logs/a-9_10.out <==\na-9_10.out\n"
-    assert cli("logs", "9_2", "-f", "-p", "slurm").stdout == "==> logs/a-9_2.out <==\na-9_2.out\n"
+
+
+@pytest.mark.parametrize("rest", ["9_1", "9_[1-2%1]"])
+def test_an_element_that_is_left_out_of_some_answers_is_waited_for(fake, hurry, rest):
+    first = queued("9_0", "COMPLETED")
+    answers = [f"{first}; {queued(rest, 'PENDING')}", first, FORGETS, FORGETS, first, queued("9_1", "FAILED", "3:0")]
+    fake("squeue", in_turn(*answers))
+    assert [(record.id, record.status) for record in wait("9")] == [("9_0", 0), ("9_1", 3)]
+
+
+@pytest.mark.parametrize(
+    ("profile", "refusal"),
+    [
+        ("slurm", "scancel: error: Kill job error on job id 9: Job/step already completing or completed"),
+        ("lsf", "Job <9>: Job has already finished"),
+    ],
+)
+def test_a_job_that_ends_as_it_is_cancelled_is_no_error(fake, profile, refusal):
+    fake("squeue", queued("9", "RUNNING"))
+    fake("bjobs", """echo '{"COMMAND":"bjobs","RECORDS":[{"JOBID":"9","STAT":"RUN"}]}'""")
+    for command in ("scancel", "bkill"):
+        fake(command, f"echo '{refusal}' >&2; touch asked; exit 255")
+    assert (cli("cancel", "9", "-p", profile).returncode, Path("asked").exists()) == (0, True)
 
 
 def test_a_refused_cancellation_is_passed_on(fake):

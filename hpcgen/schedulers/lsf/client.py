@@ -1,133 +1,141 @@
 """LSF's commands: bsub, bjobs, bhist, bpeek and bkill."""
 
 import json
-import os
 import re
 import shutil
-from collections import defaultdict
 from collections.abc import Sequence
 
-from hpcgen.errors import refusal
-from hpcgen.schedulers.client import Client, Record, State
-from hpcgen.schedulers.commands import ask
+from hpcgen.schedulers.client import Client, Record
+from hpcgen.schedulers.commands import Answer, ask
+from hpcgen.schedulers.lsf.long_format import rows_in
+from hpcgen.schedulers.lsf.records import FIELDS, Row, records_from
 from hpcgen.spec.ids import JobId
 
-_FIELDS = (
-    "jobid jobindex job_name stat pend_reason exit_code exit_reason queue exec_host output_file error_file"
-    " sub_cwd exec_cwd"
-)
-_STATES: dict[str, State] = {"PEND": "pending", "WAIT": "pending", "PROV": "pending", "DONE": "done", "EXIT": "failed"}
-_STATES |= dict.fromkeys(("PSUSP", "USUSP", "SSUSP"), "suspended")
-_CANCELLED = re.compile(r"TERM_(?:FORCE_)?(?:OWNER|ADMIN)|TERM_ORPHAN|killed by (?:owner|root|an admin)|orphan")
-_TIMED_OUT = re.compile(r"TERM_RUNLIMIT|TERM_DEADLINE|run ?(?:time )?limit")
-_NO_SUCH_JOB = re.compile(r"is not found|No (?:\w+ )?job found")
+# A user's defaults for these commands would change what they list.
+_DEFAULTS = ("LSB_BJOBS_", "LSB_BHIST_", "LSB_DEFAULT_JOBGROUP")
+_DELIMITER = "^"
+_NO_SUCH_JOB = re.compile(r"is not found|No (?:\w+ )?job(?:/event)? found")
+_TOO_OLD = re.compile(r"(?:illegal|invalid|unknown) option|not a valid field|^Usage", re.IGNORECASE | re.MULTILINE)
+_NOT_RUNNING = re.compile(r"already finished|is not found|No matching job|not yet started", re.IGNORECASE)
+_OUTPUT_HEADING = "<< output from stdout >>\n"
+_ERROR_HEADING = "\n<< output from stderr >>\n"
 
 
 class LsfClient(Client):
     accepted = re.compile(r"^Job <(?P<job>\d+)> is submitted.*", re.MULTILINE)
     unsure = re.compile(r"Failed in an LSF library call|[Tt]imed? ?out|not responding")
+    # With these, bsub prints no id, waits for the job's end, or only checks the request.
+    disturbing = ("BSUB_QUIET", "BSUB_QUIET2", "BSUB_STDERR", "BSUB_BLOCK", "BSUB_CHK_RESREQ")
     copies_file = False
     report_marks = ("Sender: LSF System", "The output (if any) follows:")
     chatter = re.compile(r"LSB_\w+_R\w+=")
 
     def records(self, jobs: Sequence[JobId]) -> list[Record]:
-        answer = ask(["bjobs", "-a", "-json", "-o", _FIELDS, *map(_spell, jobs)])
-        # Sites print banners around the JSON, and choose the status for a job that is not found.
-        start = re.search(r'\{\s*"COMMAND":\s*"bjobs"', answer.stdout)
-        if answer.status is None or not (start or _NO_SUCH_JOB.search(answer.words)):
-            raise answer.failure()
-        try:
-            rows = json.JSONDecoder(strict=False).raw_decode(answer.stdout, start.start())[0] if start else {}
-        except ValueError as error:
-            raise refusal(f"bjobs printed broken JSON: {error}") from None
-        return [_queued(defaultdict(str, row)) for row in rows.get("RECORDS", ()) if "ERROR" not in row]
+        local = [job for job in jobs if not job.cluster]
+        found = _listed(local) if local or not jobs else []
+        # A job that was forwarded to this cluster is listed under the id that it has here.
+        for job in dict.fromkeys(job.whole for job in jobs if job.cluster):
+            found += [record._replace(aliases=(str(job),)) for record in _listed([job])]
+        return found
 
     def history(self, job: JobId) -> list[Record]:
         if not shutil.which("bhist"):
             return []
-        answer = ask(["bhist", "-l", _spell(job)])
-        if answer.status and _NO_SUCH_JOB.search(answer.words):
-            return []
-        # Long lines are broken at a fixed column, even inside a word.
-        text = answer.checked().replace("\n" + " " * 21, "")
-        entries = re.split(rf"^(?=Job <{job.job}(?:\[\d+\])?>, )", text, flags=re.MULTILINE)[1:]
-        return list(map(_remembered, entries))
+        # bhist reads the current event log alone. All of them may take minutes, so they come second.
+        for logs in ([], ["-n", "0"]):
+            if rows := _in_prose(_query("bhist", "-l", *logs, _asked_as(job))):
+                return records_from(rows)
+        return []
 
     def held_back(self, record: Record) -> tuple[str, str]:
         """LSF fills the logs only when the job ends, unless the site sets LSB_STDOUT_DIRECT."""
-        if record.state != "running":
+        if record.ended or record.state == "pending":
             return "", ""
         # It fails if the job has just ended, and by then the logs have it all.
-        answer = ask(["bpeek", _spell(JobId(record.job, record.element))])
-        if answer.status != 0 and not re.search("already finished|is not found|[Nn]ot yet started", answer.words):
-            raise answer.failure()
-        output, _, errors = answer.stdout.partition("\n<< output from stderr >>\n")
-        return output.partition("<< output from stdout >>\n")[2], errors
+        answer = _query("bpeek", _spell(JobId(record.job, record.element)))
+        if answer.status != 0 and _NOT_RUNNING.search(answer.words):
+            return "", ""
+        output, _, errors = answer.checked().partition(_ERROR_HEADING)
+        # Into a pipe, bpeek's buffered heading can come after the output. Otherwise a site's banner is before it.
+        before, _, after = output.partition(_OUTPUT_HEADING)
+        return after or before, errors
 
     def cancel(self, jobs: Sequence[JobId]) -> None:
-        ask(["bkill", *map(_spell, jobs)]).checked()
+        answer = _query("bkill", *(_spell(self._known_here(job)) for job in jobs))
+        complaints = re.findall(r"^Job <.*?> ?: (.*)", answer.words, re.MULTILINE)
+        too_late = answer.status and complaints and all(map(_NOT_RUNNING.search, complaints))
+        if not too_late:
+            answer.checked()
+
+    def _known_here(self, job: JobId) -> JobId:
+        forwarded = self.records([job]) if job.cluster else []
+        return JobId(forwarded[0].job, job.element) if forwarded else job
+
+
+def _query(*words: str) -> Answer:
+    # Without a number of tries, a command waits for as long as LSF is down.
+    return ask(words, hide=_DEFAULTS, variables={"LSB_NTRIES": "2"})
 
 
 def _spell(job: JobId) -> str:
-    if job.cluster:
-        raise refusal(f"`{job}` names a cluster, which no LSF job's id does", "Name that cluster's profile with -p.")
-    return f"{job.job}[{job.element}]" if job.element else job.job
+    element = job.element and f"[{job.element.strip('[]')}]"
+    return job.job + element + (f"@{job.cluster}" if job.cluster else "")
 
 
-def _queued(row: dict[str, str]) -> Record:
-    state, reason = _STATES.get(row["STAT"], "running"), (row["PEND_REASON"] or row["EXIT_REASON"]).strip("; ")
-    if state == "failed":
-        state = "cancelled" if _CANCELLED.search(reason) else "timeout" if _TIMED_OUT.search(reason) else state
-    number, index = row["JOBID"], row["JOBINDEX"] or "0"
-    folder = re.sub(r"^\$HOME\b", lambda _: os.path.expanduser("~"), row["EXEC_CWD"] or row["SUB_CWD"])
-
-    def log(pattern: str, extension: str) -> str | None:
-        path = os.path.join(folder, pattern.replace("%J", number).replace("%I", index))
-        return (os.path.join(path, f"{number}.{extension}") if os.path.isdir(path) else path) if pattern else None
-
-    output, error = log(row["OUTPUT_FILE"], "out"), log(row["ERROR_FILE"], "err")
-    return Record(
-        id=number if index == "0" else f"{number}_{index}",
-        name=row["JOB_NAME"].removesuffix(f"[{index}]"),
-        state=state,
-        reason=reason,
-        status=0 if state == "done" else int(row["EXIT_CODE"]) if row["EXIT_CODE"].isdigit() else None,
-        queue=row["QUEUE"],
-        hosts=",".join(dict.fromkeys(share.rpartition("*")[2] for share in row["EXEC_HOST"].split(":"))),
-        output=output,
-        error=None if error == output else error,
-        folder=folder,
-    )
+def _asked_as(job: JobId) -> str:
+    return _spell(job.whole if job.is_range else job)
 
 
-def _remembered(entry: str) -> Record:
-    """One job of bhist's prose, by way of the row that bjobs would have given."""
+def _listed(jobs: Sequence[JobId]) -> list[Record]:
+    """Asks in the best form that this bjobs has: -json came with 10.1.0.2, and -o with 9.1.1."""
+    ids = list(map(_asked_as, jobs))
+    rows = _as_json(ids)
+    if rows is None:
+        rows = _as_columns(ids)
+    if rows is None:
+        rows = _in_prose(_query("bjobs", "-a", "-l", *ids))
+    return records_from(rows)
 
-    def last(pattern: str) -> str:
-        found: list[str] = re.findall(pattern, entry, re.MULTILINE)
-        return found[-1] if found else ""
 
-    # The heading quotes the script, which may hold anything.
-    heading, _, entry = entry.partition("\n")
-    named = re.match(r"Job <(\d+)(?:\[(\d+)\])?>(?:, Job Name <(.*?)>, User <)?", heading)
-    number, index, name = named.groups("") if named else ("", "", "")
-    end = last(r": (Done successfully|Exited|Pending|Dispatched)")
-    row = {
-        "JOBID": number,
-        "JOBINDEX": index,
-        "JOB_NAME": name,
-        "STAT": {"Done successfully": "DONE", "Exited": "EXIT", "Dispatched": "RUN"}.get(end, "PEND"),
-        "PEND_REASON": "",
-        "EXIT_CODE": last(r": Exited with exit code (\d+)") if end == "Exited" else "",
-        "EXIT_REASON": last(r"Completed <exit>; (.*)") if end == "Exited" else "",
-        "QUEUE": last(r"to Queue <(.*?)>"),
-        "EXEC_HOST": last(r"Dispatched .*?<([^ ]*(?:> <[^ ]*)*)>").replace("> <", ":"),
-        "OUTPUT_FILE": last(r"Output File (?:\(overwrite\) )?<(.*?)>[,;]"),
-        "ERROR_FILE": last(r"Error File (?:\(overwrite\) )?<(.*?)>[,;]"),
-        "SUB_CWD": last(r">, CWD <(.*?)>[,;]"),
-        "EXEC_CWD": last(r"Execution CWD <(.*?)>[,;]"),
-    }
-    return _queued(row)
+def _as_json(ids: Sequence[str]) -> list[Row] | None:
+    answer = _query("bjobs", "-a", "-json", "-o", FIELDS, *ids)
+    # Sites print banners around the JSON.
+    start = re.search(r'\{\s*"COMMAND":\s*"bjobs"', answer.stdout)
+    if not start or answer.status is None:
+        return _without_rows(answer)
+    try:
+        listing = json.JSONDecoder(strict=False).raw_decode(answer.stdout, start.start())[0]
+    except ValueError:  # as from a name or a folder that is not escaped
+        return None
+    return [row for row in listing.get("RECORDS", ()) if "ERROR" not in row]
+
+
+def _as_columns(ids: Sequence[str]) -> list[Row] | None:
+    answer = _query("bjobs", "-a", "-noheader", "-o", f"{FIELDS} delimiter='{_DELIMITER}'", *ids)
+    lines = [line.split(_DELIMITER) for line in answer.stdout.split("\n")]
+    rows = [["" if cell == "-" else cell for cell in cells] for cells in lines if cells[0].isdigit() and cells[1:]]
+    if not rows or answer.status is None:
+        return _without_rows(answer)
+    names = FIELDS.upper().split()
+    if any(len(row) != len(names) for row in rows):  # a value holds the delimiter or a line break
+        return None
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def _in_prose(answer: Answer) -> list[Row]:
+    rows = rows_in(answer.stdout)
+    if answer.status is None or not (rows or _NO_SUCH_JOB.search(answer.words)):
+        raise answer.failure()
+    return rows
+
+
+def _without_rows(answer: Answer) -> list[Row] | None:
+    """No rows if there is no such job, for which sites choose the status; None if the form was not understood."""
+    if answer.status is not None and _TOO_OLD.search(answer.words):
+        return None
+    if answer.status is not None and _NO_SUCH_JOB.search(answer.words):
+        return []
+    raise answer.failure()
 
 
 CLIENT = LsfClient()

@@ -40,6 +40,8 @@ class SlurmDescriptor(Descriptor):
         "SLURM_LOCALID": "HPCGEN_LOCAL_RANK",
         "SLURM_RESTART_COUNT": "HPCGEN_RESTART",
     }
+    # A part of a heterogeneous job, and a SLUID.
+    alias_form = r"[1-9][0-9]{0,11}\+[0-9]{1,3}|s[0-9A-Z]{13}"
     settings = SlurmSettings
     gpu_model_keys = {"gres": "the GRES type", "constraint": "a node feature"}
     terms = {"queue": "partition", "qos": "qos"}

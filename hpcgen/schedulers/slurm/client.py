@@ -3,33 +3,31 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from hpcgen.errors import refusal
 from hpcgen.model import Plan
-from hpcgen.schedulers.client import Client, Record, State
-from hpcgen.schedulers.commands import ask
+from hpcgen.schedulers.client import Client, Record
+from hpcgen.schedulers.slurm.accounting import accounted
 from hpcgen.schedulers.slurm.options import variable
-from hpcgen.spec.ids import JobId, on_cluster
+from hpcgen.schedulers.slurm.records import SEPARATOR, Row, is_revoked, query, records_from, rows_in
+from hpcgen.spec.ids import JobId
 
-_SEPARATOR = "\x1f"
-# scontrol fills log patterns in wrongly for arrays, while squeue gives them as typed.
-_QUEUE_FIELDS = (
-    "JobArrayID JobID Name State Reason exit_code Partition NodeList BatchHost UserName WorkDir STDOUT STDERR"
+_FIELDS = "JobArrayID JobID Name State Reason exit_code Partition NodeList BatchHost UserName WorkDir STDOUT STDERR"
+# Few logs' names need these, and squeue has the second only from 25.11.
+_FOR_PATTERNS = {"RestartCnt": re.compile(r"%\d*r"), "Sluid": re.compile(r"%\d*S")}
+_TOO_LATE = re.compile("Invalid job id|already completing or completed|already finished")
+
+# The options that sbatch takes from SBATCH_* variables too, and prefers to the header's.
+_USERS_CHOICE = """--account --constraint --error --job-name --mem-per-cpu --mem-per-gpu --mem --output --partition
+    --qos --reservation --time"""
+# The script counts on what its header says of these, so no variable may set one of the same line.
+_SCRIPTS_NEEDS = (
+    "--gres --gpus --gpus-per-node --gpus-per-socket --gpus-per-task --gpu-bind --tres-bind --tres-per-task",
+    "--requeue --no-requeue",
+    "--array",
+    "--open-mode",
+    "--signal",
 )
-_ACCOUNT_FIELDS = "JobID,JobName,State,ExitCode,Partition,NodeList,WorkDir"
-_AS_IN_QUEUE = "JobArrayID Name State exit_code Partition NodeList WorkDir"  # squeue's names for those
-# A user's defaults for these commands would filter jobs out.
-_FILTERS = ("SQUEUE_", "SCANCEL_", "SACCT_")
-
-_STATES: dict[str, State] = {"COMPLETED": "done", "CANCELLED": "cancelled", "TIMEOUT": "timeout", "DEADLINE": "timeout"}
-_STATES |= dict.fromkeys(("FAILED", "NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "REVOKED"), "failed")
-_STATES |= dict.fromkeys(("PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD"), "pending")
-_STATES |= dict.fromkeys(("SUSPENDED", "STOPPED", "SPECIAL_EXIT"), "suspended")
-
-# The options that sbatch takes from SBATCH_* variables too.
-_FROM_VARIABLES = """--account --array --constraint --error --gpus --gpus-per-node --gres --job-name --mem-per-cpu
-    --mem-per-gpu --mem --open-mode --output --partition --qos --reservation --signal --time"""
 
 
 class SlurmClient(Client):
@@ -39,104 +37,84 @@ class SlurmClient(Client):
         re.MULTILINE,
     )
     unsure = re.compile("Socket timed out|Zero Bytes were transmitted|Unexpected message received")
+    disturbing = ("SBATCH_WAIT",)
     rehearsal = ("--test-only",)
+    forgets_elements = True
     chatter = re.compile("lacks support for cpu binding")
 
     def overridden(self, plan: Plan) -> dict[str, str]:
         header = {directive.option: directive.value for directive in plan.directives}
-        named = ((f"SBATCH_{variable(option)}", option) for option in _FROM_VARIABLES.split() if option in header)
+        named = ((_variable(option), option) for option in _USERS_CHOICE.split() if option in header)
         return {name: option for name, option in named if os.environ.get(name) not in (None, "", header[option])}
 
+    def withheld(self, plan: Plan) -> dict[str, str]:
+        header = {directive.option: directive.value for directive in plan.directives}
+        rivals: dict[str, str] = {}
+        for options in map(str.split, _SCRIPTS_NEEDS):
+            if stated := next((option for option in options if option in header), None):
+                differing = (each for each in options if os.environ.get(_variable(each)) != header.get(each))
+                rivals |= {name: stated for name in map(_variable, differing) if name in os.environ}
+        return rivals
+
     def records(self, jobs: Sequence[JobId]) -> list[Record]:
-        groups = _by_cluster(jobs) or {None: []}
-        return [record for cluster, ids in groups.items() for record in _in_queue(cluster, ids)]
+        found = []
+        for cluster, group in (_by_cluster(jobs) or {None: []}).items():
+            # squeue takes no range of elements.
+            ids = dict.fromkeys(str(job.whole if job.is_range else job) for job in group)
+            numbers = [id for id in ids if id[0].isdigit()]
+            rows = _in_queue(cluster, numbers) if numbers or not ids else []
+            # Only the question ties a SLUID to its job.
+            for sluid in ids.keys() - numbers:
+                rows += [row | {"AskedAs": sluid} for row in _in_queue(cluster, [sluid])]
+            found += records_from(rows, cluster)
+        return found
 
     def history(self, job: JobId) -> list[Record]:
-        if not shutil.which("sacct"):
-            return []
-        options = ["--noheader", "--allocations", "--parsable", f"--delimiter={_SEPARATOR}"]
-        options += [f"--jobs={job._replace(cluster=None)}", *_choosing(job.cluster)]
-        answer = ask(["sacct", *options, f"--format={_ACCOUNT_FIELDS}"], hide=_FILTERS)
-        if answer.status and "storage is disabled" in answer.stderr:
-            return []
-        return [_record(row, job.cluster) for row in _rows(answer.checked(), _AS_IN_QUEUE)]
+        return records_from(accounted(job), job.cluster) if shutil.which("sacct") else []
 
     def cancel(self, jobs: Sequence[JobId]) -> None:
-        for cluster, ids in _by_cluster(jobs).items():
-            answer = ask(["scancel", *_choosing(cluster), *ids], hide=_FILTERS)
-            if answer.status != 0 or "scancel: error" in answer.stderr:  # some refusals leave the status at 0
+        for cluster, group in _by_cluster(jobs).items():
+            answer = query("scancel", cluster, *map(str, group))
+            complaints = re.findall("scancel: error.*", answer.stderr)
+            # Some refusals leave the status at 0.
+            if (
+                answer.status is None
+                or (answer.status and not complaints)
+                or not all(map(_TOO_LATE.search, complaints))
+            ):
                 raise answer.failure()
 
 
-def _by_cluster(jobs: Sequence[JobId]) -> dict[str | None, list[str]]:
-    groups: dict[str | None, list[str]] = {}
+def _variable(option: str) -> str:
+    return f"SBATCH_{variable(option)}"
+
+
+def _by_cluster(jobs: Sequence[JobId]) -> dict[str | None, list[JobId]]:
+    groups: dict[str | None, list[JobId]] = {}
     for job in jobs:
-        groups.setdefault(job.cluster, []).append(str(job._replace(cluster=None)))
+        groups.setdefault(job.cluster, []).append(job._replace(cluster=None))
     return groups
 
 
-def _choosing(cluster: str | None) -> list[str]:
-    return [f"--clusters={cluster}"] if cluster else []
+def _in_queue(cluster: str | None, ids: Sequence[str]) -> list[Row]:
+    options = [f"--jobs={','.join(ids)}" if ids else f"--user={os.getuid()}"]
+    rows = _squeue(cluster, options, _FIELDS.split())
+    if any(map(is_revoked, rows)):
+        options.append("--federation")
+        rows = _squeue(cluster, options, _FIELDS.split())
+    for field, token in _FOR_PATTERNS.items():
+        if any(token.search(row["STDOUT"] + row["STDERR"]) for row in rows):
+            values = {row["JobID"]: row[field] for row in _squeue(cluster, options, ["JobID", field])}
+            rows = [row | {field: values.get(row["JobID"], "")} for row in rows]
+    return rows
 
 
-def _in_queue(cluster: str | None, ids: Sequence[str]) -> list[Record]:
-    which = f"--jobs={','.join(ids)}" if ids else f"--user={os.getuid()}"
-    layout = ",".join(f"{field}:{_SEPARATOR}" for field in _QUEUE_FIELDS.split())
-    options = ["--noheader", "--all", "--states=all", *_choosing(cluster), which, f"--Format={layout}"]
-    answer = ask(["squeue", *options], hide=_FILTERS)
-    if answer.status and "Invalid job id" in answer.stderr:
+def _squeue(cluster: str | None, options: Sequence[str], fields: Sequence[str]) -> list[Row]:
+    layout = ",".join(f"{field}:{SEPARATOR}" for field in fields)
+    answer = query("squeue", cluster, "--noheader", "--all", "--states=all", *options, f"--Format={layout}")
+    if answer.status and re.search("Invalid job id|Invalid job format specification: Sluid", answer.stderr):
         return []
-    return [_record(row, cluster) for row in _rows(answer.checked(), _QUEUE_FIELDS)]
-
-
-def _rows(printed: str, fields: str) -> Iterator[dict[str, str]]:
-    for row in printed.split(f"{_SEPARATOR}\n")[:-1]:
-        first, *rest = row.split(_SEPARATOR)
-        if len(rest) + 1 != len(fields.split()):
-            raise refusal(f"cannot read this line of Slurm's: {row[:200]!r}")
-        # What stands above the first field is the site's banner.
-        yield dict(zip(fields.split(), [first.rpartition("\n")[2], *rest], strict=True))
-
-
-def _record(row: dict[str, str], cluster: str | None) -> Record:
-    """From squeue's row, or from sacct's, which has no reason and no logs."""
-    word, exit_code = row["State"].partition(" ")[0], row["exit_code"]  # CANCELLED by 1000
-    state = _STATES.get(word, "running")
-    reason = word if state == "failed" and word != "FAILED" else row.get("Reason", "")
-    output, error = (_log_path(row, row.get(stream, "")) for stream in ("STDOUT", "STDERR"))
-    record = Record(
-        id=on_cluster(cluster, row["JobArrayID"]),
-        name=row["Name"],
-        state=state,
-        reason="" if reason == "None" else reason,
-        queue=row["Partition"],
-        hosts="" if row["NodeList"] == "None assigned" else row["NodeList"],
-        output=output,
-        error=None if error == output else error,
-        folder=row["WorkDir"],
-    )
-    if not record.ended or not record.hosts:
-        return record
-    # Older versions of squeue print wait(2)'s number, the rest `status:signal`.
-    status, signal = map(int, exit_code.split(":")) if ":" in exit_code else divmod(int(exit_code) & 0xFFFF, 256)
-    return record._replace(status=128 + signal % 128 if signal else status)
-
-
-def _log_path(row: dict[str, str], pattern: str) -> str | None:
-    number, _, index = row["JobArrayID"].partition("_")
-    if index.startswith("[") or pattern in ("", "N/A"):
-        return None
-    if index and pattern == f"{row['WorkDir']}/slurm-{row['JobID']}.out":  # squeue's guess where none was given
-        pattern = "slurm-%A_%a.out"
-    values = {"%": "%", "x": row["Name"], "u": row["UserName"], "N": row["BatchHost"], "s": "batch", "n": "0", "t": "0"}
-    values |= {"j": row["JobID"], "J": row["JobID"], "A": number, "a": index or "4294967294"}
-
-    def fill(token: re.Match[str]) -> str:
-        return values[token[2]].zfill(min(int(token[1] or 0), 10) if token[2] in "jJAant" else 0)
-
-    # A backslash anywhere turns the patterns off.
-    name = re.sub(r"\\(.)", r"\1", pattern) if "\\" in pattern else re.sub(r"%(\d*)([%xuNsntjJAa])", fill, pattern)
-    return os.path.join(row["WorkDir"], name)
+    return rows_in(answer.checked(), fields)
 
 
 CLIENT = SlurmClient()

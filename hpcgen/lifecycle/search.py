@@ -1,0 +1,74 @@
+"""Finding a job's logs among the files, where the scheduler cannot name them."""
+
+import contextlib
+import glob
+import itertools
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+from hpcgen.errors import BadValue
+from hpcgen.model import Scheduler, file_stem
+from hpcgen.resolve.logs import fixed_folder
+from hpcgen.schedulers.client import Record
+from hpcgen.spec.ids import JobId
+
+_SUFFIXES = (".out", ".err", ".log")
+_LONE_NUMBER = re.compile(r"(?<![^\W_])\d+(?![^\W_])")
+
+
+def find_logs(scheduler: Scheduler, job: JobId, records: Sequence[Record]) -> dict[str, bool]:
+    """The logs in the job's folder, or the current one, and one folder down; each with whether it is the error log."""
+    if records:  # the id may be an alias
+        whole = records[0].job.rpartition(":")[2].partition("+")[0]
+        job = JobId(whole, job.element or ("" if records[1:] else records[0].element))
+    base = (records[0].folder if records else None) or ""
+    files = _with_id(job, glob.escape(base)) + _with_id(job, os.path.join(glob.escape(base), "*"))
+    names = {name for record in records for name in (record.name, file_stem(record.name))}
+    logs = {}
+    # The copy that `submit` keeps tells the job's name, and where its logs go.
+    for script in [path for path in files if path.endswith(f"-{job.job}.sh")]:
+        names.add(name := os.path.basename(script).removesuffix(f"-{job.job}.sh"))
+        for pattern, is_error in _logs_in_header(scheduler, script):
+            files += _with_id(job, glob.escape(os.path.join(base, fixed_folder(pattern, name))))
+            if os.path.isfile(path := os.path.join(base, pattern.replace("%x", name))):
+                logs[path] = is_error
+    is_array = True if job.element else any(record.element for record in records) if records else None
+    for path in files:
+        stem, suffix = os.path.splitext(os.path.basename(path))
+        if suffix in _SUFFIXES and any(_is_named_after(job, each, is_array) for each in _without_name(stem, names)):
+            logs[path] = suffix == ".err"
+    # A file may have been reached by two ways.
+    distinct = {os.path.realpath(path): (path, is_error) for path, is_error in logs.items()}
+    return dict(sorted(distinct.values(), key=lambda log: (list(map(int, re.findall(r"\d+", log[0]))), log[1])))
+
+
+def _with_id(job: JobId, folder_pattern: str) -> list[str]:
+    return glob.glob(os.path.join(folder_pattern, f"*{glob.escape(job.job)}*"))
+
+
+def _logs_in_header(scheduler: Scheduler, script: str) -> Iterator[tuple[str, bool]]:
+    with contextlib.suppress(OSError, BadValue), open(script, errors="surrogateescape") as file:
+        for line in itertools.takewhile(lambda line: line.startswith("#"), file):
+            for directive in scheduler.split(line.strip()) if line.startswith(scheduler.prefix) else ():
+                roles = scheduler.roles(directive)
+                if directive.value and roles & {"output", "error"}:
+                    yield directive.value, "error" in roles
+
+
+def _without_name(stem: str, names: set[str]) -> list[str]:
+    """A number in the job's name is not its id."""
+    return [stem, *(stem.replace(name, "", 1).strip("-_.") for name in names if name)]
+
+
+def _is_named_after(job: JobId, stem: str, is_array: bool | None) -> bool:
+    """Whether the id ends the name, or starts it and is its only number: 2024 is not the id in exp-2024-77."""
+    joint = {True: r"[-_.]", False: r"(?!)", None: "_"}[is_array]
+    for found in re.finditer(rf"(?<!\d)0*{re.escape(job.job)}(?:{joint}(\d+))?(?!\d)", stem):
+        before, index, after = stem[: found.start()], found[1], stem[found.end() :]
+        # x_2024_77 may be an element of job 2024, or job 77; and in x-2024_77, 77 is an index.
+        is_doubtful = is_array is None and re.search(r"_$" if index else r"\d_$", before)
+        stands_right = not after or (not before and after[0] in "-_." and not _LONE_NUMBER.search(after))
+        if stands_right and not is_doubtful and job.includes([int(index)] if index else []):
+            return True
+    return False
