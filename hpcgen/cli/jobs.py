@@ -186,7 +186,7 @@ def _show_without_scheduler(
     with contextlib.suppress(HpcgenError):
         records = watching.accounted(client, job)
     logs = {path: path == record.error for record in records for path in (record.output, record.error) if path}
-    logs = logs or find_logs(scheduler, job, records)
+    logs = logs or find_logs(scheduler, client, job, records)
     if not any(map(os.path.isfile, logs)):
         raise outage
     _show(pieces_of_files(logs), titled=True)

@@ -105,7 +105,7 @@ def pieces(scheduler: Scheduler, client: Client, job: JobId, records: Sequence[R
     """The logs that the records name, after those of forgotten jobs and elements, which are looked for."""
     named = {os.path.realpath(path) for record in records for path in (record.output, record.error) if path}
     if not records or any(record.ended and not record.output for record in records):
-        found = find_logs(scheduler, job, records)
+        found = find_logs(scheduler, client, job, records)
         if not found and not named and all(record.ended for record in records):
             message = f"the scheduler knows no log of job {job}, and none here is named after it"
             raise refusal(message, "Check the id, or go to the folder where the job was submitted.")

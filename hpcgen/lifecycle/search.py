@@ -10,14 +10,14 @@ from collections.abc import Iterator, Sequence
 from hpcgen.errors import BadValue
 from hpcgen.model import Scheduler, file_stem
 from hpcgen.resolve.logs import fixed_folder
-from hpcgen.schedulers.client import Record
+from hpcgen.schedulers.client import Client, Record
 from hpcgen.spec.ids import JobId
 
 _SUFFIXES = (".out", ".err", ".log")
 _LONE_NUMBER = re.compile(r"(?<![^\W_])\d+(?![^\W_])")
 
 
-def find_logs(scheduler: Scheduler, job: JobId, records: Sequence[Record]) -> dict[str, bool]:
+def find_logs(scheduler: Scheduler, client: Client, job: JobId, records: Sequence[Record]) -> dict[str, bool]:
     """The logs in the job's folder, or the current one, and one folder down; each with whether it is the error log."""
     if records:  # the id may be an alias
         whole = records[0].job.rpartition(":")[2].partition("+")[0]
@@ -29,9 +29,11 @@ def find_logs(scheduler: Scheduler, job: JobId, records: Sequence[Record]) -> di
     # The copy that `submit` keeps tells the job's name, and where its logs go.
     for script in [path for path in files if path.endswith(f"-{job.job}.sh")]:
         names.add(name := os.path.basename(script).removesuffix(f"-{job.job}.sh"))
-        for pattern, is_error in _logs_in_header(scheduler, script):
+        for log, is_error in _logs_in_header(scheduler, script):
+            pattern = client.unescaped(log)
             files += _with_id(job, glob.escape(os.path.join(base, fixed_folder(pattern, name))))
-            if os.path.isfile(path := os.path.join(base, pattern.replace("%x", name))):
+            fixed_name = "%".join(part.replace("%x", name) for part in pattern.split("%%"))
+            if os.path.isfile(path := os.path.join(base, fixed_name)):
                 logs[path] = is_error
     is_array = True if job.element else any(record.element for record in records) if records else None
     for path in files:

@@ -1,6 +1,7 @@
 """Handing one plan to its scheduler."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -94,9 +95,10 @@ def _command(plan: Plan) -> Sequence[str]:
 def make_log_folders(plan: Plan) -> Path:
     """Returns the folder of the output, or the current one if the output is not kept."""
     base = Path(_directed(plan, "workdir") or "")
-    base = Path() if "%" in str(base) else base
+    base = Path() if re.search("%[A-Za-z]", str(base)) else base
     folders = []
-    for path in (_directed(plan, "output"), _directed(plan, "error")):
+    for log in (_directed(plan, "output"), _directed(plan, "error")):
+        path = client_for(plan.profile).unescaped(log or "")
         folders.append(base / fixed_folder(path, plan.name) if path and not path.startswith("/dev/") else Path())
         try:
             folders[-1].mkdir(parents=True, exist_ok=True)

@@ -93,6 +93,10 @@ class Client(ABC):
         """Those that would beat an option that the script counts on, with that option. The submitter gets none."""
         return {}
 
+    def unescaped(self, log: str) -> str:
+        """A header's log, with no character that has a meaning but %."""
+        return log
+
     def history(self, job: JobId) -> list[Record]:
         """What accounting knows of a job that the scheduler has forgotten. Nothing, where there is no accounting."""
         return []

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from hpcgen.lifecycle.search import find_logs
-from hpcgen.schedulers import scheduler_named
+from hpcgen.schedulers import optional_part, scheduler_named
 from hpcgen.schedulers.client import Record
 from hpcgen.spec.ids import JobId
 from tests.support import cli, render
@@ -18,7 +18,7 @@ def found(files, job, records=(), scheduler="slurm"):
     for name in files:
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).touch()
-    return list(find_logs(scheduler_named(scheduler), job, records))
+    return list(find_logs(scheduler_named(scheduler), optional_part(scheduler, "client").CLIENT, job, records))
 
 
 @pytest.fixture(autouse=True)

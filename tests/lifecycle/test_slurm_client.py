@@ -1,6 +1,7 @@
 """Ids, variables, folders and accounting, on real Slurm."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -40,15 +41,21 @@ def test_the_users_variables_do_not_disturb(slurm_user):
     wait_until(lambda: user.status(id)[0]["state"] == "cancelled")
 
 
-@pytest.mark.parametrize(("name", "escaped"), [("My%20Runs%j", "My%%20Runs%%j/a-%j"), (r"a%j\b", r"a%j\\b/fixed")])
-def test_logs_are_found_in_a_folder_whose_name_looks_like_a_pattern(slurm_user, name, escaped):
+@pytest.mark.parametrize(
+    ("name", "output"), [("My%20Runs%j", "logs/"), ("My%20Runs", "logs/all"), ("a%j\\b", None), ("a%j\\b", "logs/all")]
+)
+def test_a_job_from_a_folder_whose_name_looks_like_a_pattern(slurm_user, name, output):
     user, folder = slurm_user, slurm_user.folder / name
     folder.mkdir()
-    choices = ([], [f"--output={user.folder}/{escaped}"])
-    for id in [user.cluster.submit(TRUE, f"--chdir={folder}", *options) for options in choices]:
-        user.cluster.wait(id)
-        assert user.status(id)[0]["output"].startswith(f"{folder}/")
-        assert user.hpcgen("logs", id).stdout == f"said {id}\n"
+    user.folder = user.cluster.folder = folder
+    id = user.submit(user.job(command="echo said it", output=output), "--wait")
+    log = Path(user.status(id)[0]["output"])
+    assert (log.is_relative_to(folder), (log.parent / f"job-{id}.sh").exists()) == (True, True)
+    assert list(folder.parent.iterdir()) == [folder]
+    assert printed(user.hpcgen("logs", id).stdout, "said") == [["it"]]
+    for command in ("squeue", "sacct"):
+        user.cluster.program(command, "#!/bin/sh\nexit 1\n")
+    assert printed(user.hpcgen("logs", id).stdout, "said") == [["it"]]
 
 
 @pytest.mark.long
@@ -57,7 +64,8 @@ def test_accounting_knows_what_slurm_has_forgotten(slurm_user):
     cluster.need_accounting()
     cluster.alone()
     high = user.submit(user.job("exp-2024.yaml", command="echo said high; exit 200"))
-    mixed = cluster.submit(f"{TRUE}exit 3\n", "--ntasks=1", ":", "--ntasks=1")
+    # Only backfilling starts a heterogeneous job, which can take half a minute.
+    mixed = cluster.submit(TRUE, "--hold", "--ntasks=1", ":", "--ntasks=1")
     unstarted = cluster.submit(TRUE, "--hold", "--array=1-4")
     again = cluster.submit(f"{TRUE}[ $SLURM_RESTART_COUNT ] || exec sleep 100\n", "--open-mode=append")
     command = "echo said $HPCGEN_INDEX; ((HPCGEN_INDEX == 2)) || exit 5; until [[ -e go ]]; do sleep 0.1; done"
@@ -67,7 +75,7 @@ def test_accounting_knows_what_slurm_has_forgotten(slurm_user):
     (user.folder / "site.yaml").write_text(json.dumps({"extends": "slurm", "submit": {"command": ["site-submit"]}}))
     waiter = user.start("submit", user.job("late.yaml", command="exit 7"), "-p", "./site.yaml", "--wait")
 
-    assert user.hpcgen("cancel", unstarted).returncode == 0
+    assert user.hpcgen("cancel", unstarted, mixed).returncode == 0
     wait_until(lambda: cluster.log(again))
     cluster.command("scontrol", "requeue", again)
     wait_until(lambda: cluster.command("squeue", "-h", "-j", again, "-o", "%T").stdout == "PENDING\n")
@@ -76,7 +84,7 @@ def test_accounting_knows_what_slurm_has_forgotten(slurm_user):
         lambda: cluster.command("squeue", "-h", "-t", "F", "-n", "late", "-o", "%Z").stdout.count(str(user.folder))
     )
     wait_until(lambda: cluster.command("squeue", "-h", "-o", "%i").stdout.split() == [f"{array}_2"], 60)
-    parts = {f"{mixed}+0": ("failed", 3), f"{mixed}+1": ("failed", 3)}
+    parts = {f"{mixed}+{part}": ("cancelled", None) for part in (0, 1)}
     assert (outcomes(user, mixed), list(outcomes(user, f"{mixed}+1"))) == (parts, [f"{mixed}+1"])
     assert outcomes(user, high) == {high: ("failed", 200)}
 

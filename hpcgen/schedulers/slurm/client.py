@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from hpcgen.model import Plan
 from hpcgen.schedulers.client import Client, Record
 from hpcgen.schedulers.slurm.accounting import accounted
+from hpcgen.schedulers.slurm.log_names import without_escapes
 from hpcgen.schedulers.slurm.options import variable
 from hpcgen.schedulers.slurm.records import SEPARATOR, Row, is_revoked, query, records_from, rows_in
 from hpcgen.spec.ids import JobId
@@ -55,6 +56,9 @@ class SlurmClient(Client):
                 differing = (each for each in options if os.environ.get(_variable(each)) != header.get(each))
                 rivals |= {name: stated for name in map(_variable, differing) if name in os.environ}
         return rivals
+
+    def unescaped(self, log: str) -> str:
+        return without_escapes(log).replace("%", "%%") if "\\" in log else log
 
     def records(self, jobs: Sequence[JobId]) -> list[Record]:
         found = []

@@ -23,11 +23,15 @@ def log_path(row: Mapping[str, str], stream: str) -> str | None:
     if pattern in ("(null)", *defaults):
         pattern = "slurm-%A_%a.out" if index else "slurm-%j.out"
     if "\\" in pattern:  # it turns the patterns off
-        return os.path.join(folder, re.sub(r"\\(\\?)", r"\1", pattern))
+        return os.path.join(folder, without_escapes(pattern))
     values = _values(row, number if index else row["JobID"], int(index or _NO_INDEX))
     names = [_filled(pattern, values, unknown=_RECENT[known:]) for known in range(len(_RECENT), -1, -1)]
     paths = [name and os.path.join(folder, name) for name in dict.fromkeys(names)]
     return next((path for path in paths if path and paths[1:] and os.path.exists(path)), paths[0])
+
+
+def without_escapes(pattern: str) -> str:
+    return re.sub(r"\\(\\?)", r"\1", pattern)
 
 
 def _values(row: Mapping[str, str], array: str, index: int) -> dict[str, str]:
