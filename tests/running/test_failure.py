@@ -31,6 +31,17 @@ def test_one_failed_rank_ends_the_job_even_through_a_pipe(cluster, launcher):
     assert wait_until(lambda: not cluster.processes(sleep))
 
 
+def test_tasks_that_outlive_their_blaunch_are_stopped_before_the_script_goes_on(lsf):
+    lsf.configure(blaunch_orphans=True)
+    command = f"""if ((HPCGEN_RANK)); then
+        trap 'touch stopped; exit' TERM && touch up && {sleeper()}
+    else
+        until [[ -e up ]]; do sleep 0.1; done; exit 3
+    fi"""
+    done = lsf.run(render({"nodes": 2, "launcher": "blaunch", "command": command, "cleanup": "echo SEEN stop*"}, "lsf"))
+    assert (done.status, printed(done.log, "SEEN")) == (3, [["stopped"]]), done.log
+
+
 def test_a_rank_that_keeps_forking_leaves_nothing_to_hold_the_pipe(tmp_path):
     forks = f"for _ in {{1..200}}; do {sleeper()} & sleep 0.001; done; wait"
     job = {"tasks": 2, "launcher": "torch", "script": f"launch bash -c '((HPCGEN_RANK)) && exit 3; {forks}' | cat"}

@@ -9,7 +9,7 @@ from tests.support import printed, render, run_script, write_profile, write_prog
 OF_A_RANK = (
     r"(?m)^(?:\w*RANK|\w*WORLD_SIZE|MASTER_\w+|SLURM_(?:ARRAY|STEP)_\w+|PMI_(?:FD|SIZE)|PMIX_(?:SERVER\w+|MCA_preg))="
 )
-AMD = "extends: lsf\nnode_types: {n: {cpus: 8, gpus: 4, gpu_vendor: amd}}\nqueues: {normal: {node: n}}\ndefault_queue: normal"
+AMD = "extends: lsf\nnode_types: {n: {cpus: 8, gpus: 4, gpu_vendor: amd}}"
 
 
 def shown(folder, job, profile="lsf", **env):

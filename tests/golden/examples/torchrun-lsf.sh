@@ -45,7 +45,7 @@ hpcgen_node() { # runs once on each host, and starts its ranks
     [[ $HOSTNAME != "$hpcgen_home" ]] || eval "$hpcgen_held"
     [[ -w ${XDG_RUNTIME_DIR-} ]] || unset XDG_RUNTIME_DIR
     [[ -w ${TMPDIR:-/tmp} ]] || mkdir -m 700 -- "$TMPDIR" 2>/dev/null || unset TMPDIR
-    ulimit -Sx "$hpcgen_mark" # marks what we start
+    ulimit -Sx $((hpcgen_mark = hpcgen_mark * 10**5 + BASHPID % 10**5)) # extends the launch's mark
     trap 'hpcgen_end_stage $? "${hpcgen_starter:-the start of the ranks}"' EXIT
     [[ $PWD == "$hpcgen_folder" ]] || cd -- "$hpcgen_folder" || hpcgen_die "cannot enter the folder $hpcgen_folder"
     [[ " $HPCGEN_HOSTS " == *" $1 "* ]] || hpcgen_die "$1 is not one of $HPCGEN_HOSTS"
@@ -109,7 +109,7 @@ hpcgen_pack() { # other hosts cannot see this file, so its settings and function
 
 hpcgen_blaunch() ( # one blaunch for all hosts would wait for the rest after a failure
     ulimit -Sx $((hpcgen_mark = $(ulimit -Sx) % 10**8 * 10**7 + 10**6 + BASHPID)) # extends any that is inherited
-    hpcgen_stage+=$'\n'hpcgen_mark=$((2 * 10**14 + (RANDOM << 30 | RANDOM << 15 | RANDOM))) # the same on all hosts
+    hpcgen_stage+=$'\n'hpcgen_mark=$((2 * 10**9 + (RANDOM << 15 | RANDOM))) # by which to find the tasks on any host
     trap hpcgen_heard=1 INT TERM USR2
     exec 9>&1
     mapfile -t hpcgen_outcomes <<<"$(

@@ -52,7 +52,8 @@ def _run(scheduler, call, element, launches, stdin, stop_on_failure):
     try:
         call.wait(over)
     finally:
-        if any(task.status is None for task in tasks):
+        is_orphaned = call.command == "blaunch" and scheduler.site.blaunch_orphans and not (failure and stop_on_failure)
+        if any(task.status is None for task in tasks) and not is_orphaned:
             _stop(scheduler, tasks)
     return failure
 

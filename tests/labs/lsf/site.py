@@ -61,6 +61,7 @@ class Site:
     # "host": the caller's variables, with the host's own GPUs. "forward": the caller's, unchanged.
     # "clean": as under ssh, next to none and the home folder.
     blaunch_env: str = "host"
+    blaunch_orphans: bool = False  # as some report, tasks run on when their blaunch is killed
     login_path: str = "/usr/bin:/bin"  # PATH where the submitter's is not passed on
 
     parse_script: bool = False  # LSB_BSUB_PARSE_SCRIPT: `bsub FILE` reads directives
