@@ -6,9 +6,17 @@ from hpcgen.errors import Diagnostic, Origin, Report
 from hpcgen.model import Plan
 from hpcgen.resolve.habits import check_habits
 from hpcgen.resolve.launch_checks import check_launches
-from hpcgen.resolve.shell_text import PORTABLE_VARIABLES, SCHEDULER_VARIABLE, bash_complaint, other_shell
+from hpcgen.resolve.shell_text import (
+    PORTABLE_VARIABLES,
+    SCHEDULER_VARIABLE,
+    bash_complaint,
+    has_own_launch,
+    other_shell,
+)
 from hpcgen.shell import quoting
+from hpcgen.shell.calls import starters_of
 from hpcgen.shell.scanner import scan
+from hpcgen.spec.job import Job
 
 
 def check_shell(plan: Plan, report: Report, force: bool) -> None:
@@ -32,6 +40,7 @@ def check_shell(plan: Plan, report: Report, force: bool) -> None:
     if plan.arguments and not (uses_arguments or other_shell(job) or isinstance(job.command, tuple)):
         report.note("script" if job.script else "command", "nothing uses the arguments after `--`", 'Add "$@".')
     check_launches(plan, keys, guesses)
+    _check_starters(job, guesses)
     check_habits(plan, keys, guesses)
     # These read shell by patterns, which can be wrong, so there must be a way past them.
     for found in guesses.diagnostics:
@@ -40,6 +49,15 @@ def check_shell(plan: Plan, report: Report, force: bool) -> None:
         elif found.severity == "error":
             found = found._replace(remedy=f"{found.remedy}\nIf it is as you mean it, use --force.")
         report.extend([found])
+
+
+def _check_starters(job: Job, report: Report) -> None:
+    if "launch" not in job.script or other_shell(job) or has_own_launch(job.script):
+        return
+    if starter := next(starters_of(scan(job.script), "launch"), None):
+        message = f"`{starter.text}` starts programs, and `launch` is a shell function"
+        remedy = "Write `launch` first. For a program of that name, write `\\launch`."
+        report.error("script", message, remedy)
 
 
 def _check_variables(plan: Plan, key: str, code: str, report: Report) -> None:

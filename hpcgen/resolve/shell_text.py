@@ -4,7 +4,9 @@ import functools
 import os
 import re
 import subprocess
+from collections.abc import Sequence
 
+from hpcgen.shell.calls import is_called, plain_calls
 from hpcgen.shell.commands import Command
 from hpcgen.shell.scanner import scan
 from hpcgen.spec.job import Job
@@ -17,16 +19,37 @@ JOB_ID = "|".join(name for name, twin in PORTABLE_VARIABLES.items() if twin == "
 
 
 def launch_calls(script: str) -> list[Command]:
-    if "launch" not in script or "launch" in scan(script).functions:
-        return []
-    return [call for call in scan(script).calls("launch") if call.arguments[1:]]
+    """The commands that start with hpcgen's `launch`."""
+    return plain_calls(scan(script), "launch") if _may_name_launch(script) else []
 
 
 def calls_launch(script: str, *, maybe: bool = False) -> bool:
-    """`maybe` also counts the word elsewhere, as in `retry launch ./a`."""
-    if maybe and "launch" in script and "launch" not in scan(script).functions:
-        return bool(re.search(r"(?<![\w./-])(?<!accelerate )launch(?![\w./-])", scan(script).code))
-    return bool(launch_calls(script))
+    """`maybe` also counts the word where other code may run it, as in `retry launch ./a`."""
+    return _may_name_launch(script) and is_called(scan(script), "launch", maybe=maybe)
+
+
+def script_launches(job: Job, *, maybe: bool) -> bool:
+    """Whether the job's `script` needs hpcgen's `launch`."""
+    if "launch" not in job.script or has_own_launch(job.init) or has_own_launch(job.setup):
+        return False
+    return is_shell(other_shell(job) or ["bash"]) and calls_launch(job.script, maybe=maybe)
+
+
+def has_own_launch(code: str) -> bool:
+    """Whether the text defines a function of that name, or removes it to reach a program."""
+    if "launch" not in code:
+        return False
+    removals = ({word.text for word in command.words} for command in scan(code).calls("unset"))
+    return "launch" in scan(code).functions or any({"-f", "launch"} <= words for words in removals)
+
+
+def _may_name_launch(code: str) -> bool:
+    return "launch" in code and not has_own_launch(code)
+
+
+def is_shell(interpreter: Sequence[str]) -> bool:
+    """Whether these words start some shell, as against Python or the like."""
+    return any(re.fullmatch(r"(?:.*/|-S|--split-string=)?\w*sh[\d.-]*", word) for word in interpreter)
 
 
 def other_shell(job: Job) -> list[str]:

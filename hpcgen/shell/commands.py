@@ -96,6 +96,11 @@ class Command:
         return self.arguments[0].text if self.arguments else ""
 
     @property
+    def all_words(self) -> list[Word]:
+        """With the targets of its redirections."""
+        return [*self.words, *(target for _, target in self.redirections)]
+
+    @property
     def stands_alone(self) -> bool:
         return not (self.nested or self.before or self.after or self.redirections)
 

@@ -39,7 +39,7 @@ class CommandList:
         if text in KEYWORDS and (not words or self._may_be_keyword(text)):
             self._add_keyword(word)
             return True
-        if words or (self.command.before, text) != ("time", "-p"):
+        if words or self.command.before != "time" or text not in ("-p", "--"):
             words.append(word)
         if self._head == "function":
             self.define()
@@ -49,7 +49,7 @@ class CommandList:
         """Where one needs no `;` before it."""
         count = len(self.command.words)
         if self._head in ("for", "select"):
-            return text == "do" and count <= 2
+            return (text == "do" and count <= 2) or (text == "{" and count == 1)
         if self._head == "case":
             return text == "in" and count == 2
         return not self.in_test if self._head == "[[" else (self.command.before, count, text) == ("coproc", 1, "{")

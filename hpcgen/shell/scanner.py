@@ -22,10 +22,11 @@ _COMMON_TOKEN = re.compile(
 )
 _ARITHMETIC = r"\(\((?![^()]*\)(?!\)))"  # `((a) | b)` opens two subshells
 _TOKEN = r"""(?x)(?:[ \t]|\\\n)*(?:(?P<comment>\#[^\n]*)
-    |(?P<here><<-?)[ \t]*(?P<marker>(?:[^ \t\n;&|<>()'"]|'[^'\n]*'|"[^"\n]*")+)
-    |(?P<redirect>[0-9]{0,3}(?:<<<|[<>]&|>[>|]|<>|[<>](?![(<]))|&>>?)|(?P<function>\([ \t]*\))"""
+    |[0-9]{0,9}(?P<here><<-?)[ \t]*(?P<marker>(?:[^ \t\n;&|<>()'"]|'[^'\n]*'|"[^"\n]*")+)
+    |(?P<redirect>(?:[0-9]{0,9}|\{\w{1,99}\})(?:<<<|[<>]&|>[>|]|<>|[<>](?![(<]))|&>>?)|(?P<function>\([ \t]*\))"""
 _TOKEN += rf"|(?P<arithmetic>{_ARITHMETIC})|(?P<operator>&&|\|[|&]|;;?&?|[\n&|()])|(?P<word>(?=.)))?"
-_DOLLAR = rf"(?a)\$(?:\$|(?P<open>{_ARITHMETIC}|\()|(?P<brace>\{{[#!]?)?(?P<name>[A-Za-z_]\w*)?)"
+_DOLLAR = rf"(?a)\$(?:\$|\[[^][$`\n]*\]|(?P<open>{_ARITHMETIC}|\()|(?P<brace>\{{[#!]?)?(?P<name>[A-Za-z_]\w*)?)"
+_SHIFT_IN_SUBSCRIPT = r"\w{1,99}\[[\w <+*-]{1,99}\](?=\+?=)"  # `a[1<<2]=3` opens no here-document
 # The characters at which each kind of text stops being plain.
 _IN_WORD, _IN_QUOTES, _IN_BRACES = " \t\n;&|<>()'\"`$", '"`$', "}'\"`$"
 
@@ -65,6 +66,8 @@ class Body:
         self.functions: dict[str, range] = {}
         self.references: list[Reference] = []
         self.comments: list[range] = []
+        self.documents: list[tuple[Command, int, int]] = []
+        """Each here-document's command, start and end."""
         self.backgrounds: list[int] = []
         """Where each `&` or `coproc` ends."""
         self.quoted: set[int] = set()
@@ -72,7 +75,6 @@ class Body:
         self.is_plain = True
         """It has only words, with no keyword, operator, redirection, substitution or open quote."""
         self._pending: list[tuple[str, bool, Command]] = []
-        self._documents: list[tuple[Command, int, int]] = []
         self._at, self._end, self._level, self._in_document = 0, len(text), 0, False
         self._list: CommandList | None = None
         self._read_commands()
@@ -124,7 +126,7 @@ class Body:
 
     @functools.cached_property
     def _inert(self) -> bytearray:
-        spans = [(start, end) for command, start, end in self._documents if command.program in ("", ":", "true")]
+        spans = [(start, end) for command, start, end in self.documents if command.program in ("", ":", "true")]
         for command in self.calls("exit", ":", "echo", "printf"):
             if command.program != "exit":
                 if command.after not in ("|", "|&") and all(operator == ">&" for operator, _ in command.redirections):
@@ -153,6 +155,8 @@ class Body:
                 elif found.add_word(word):
                     self.is_plain = False
                     self.backgrounds += [self._at] * (word.text == "coproc")
+            elif kind == "comment" and found.in_test and self.text[token.start(kind) - 1] in "()|":
+                self._at = token.start(kind) + 1  # as in `[[ $a =~ (b|c)#d ]]`
             elif kind == "comment":
                 self.comments.append(range(*token.span(kind)))
             elif kind == "marker":
@@ -198,6 +202,8 @@ class Body:
         start, known = self._at, len(self.references)
         if self.text.startswith(("<(", ">("), start):
             self._at += 1
+        elif "<<" in self.text[start : start + 99] and (subscript := self._match(_SHIFT_IN_SUBSCRIPT)):
+            self._at, self.is_plain = subscript.end(), False
         while mark := self._skip(_IN_WORD):
             if mark in "'\"$`":
                 self._read_quoted(mark)
@@ -271,14 +277,15 @@ class Body:
         pending, self._pending = self._pending, []
         for marker, strips_tabs, command in pending:
             name, start = re.sub(r"""['"\\]""", "", marker), self._at
-            end = after = start
+            end, after, is_continued = start, start, False
             while end < self._end:
                 after = self.text.find("\n", end, self._end) + 1 or self._end
-                if self.text[end:after].rstrip("\n").lstrip("\t" * strips_tabs) == name:
+                line = self.text[end:after].rstrip("\n")
+                if line.lstrip("\t" * strips_tabs) == name and not is_continued:
                     break
-                end = after
+                end, is_continued = after, name == marker and (len(line) - len(line.rstrip("\\"))) % 2 == 1
             self._mark_quoted(start - 1, after - 1)
-            self._documents.append((command, start, end))
+            self.documents.append((command, start, end))
             if name == marker:
                 self._descend(self._read_live_document, end)
             self._at = after
