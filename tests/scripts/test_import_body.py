@@ -5,8 +5,9 @@ import subprocess
 
 import pytest
 
+from hpcgen.errors import HpcgenError
 from tests.scripts.helpers import bsub, import_notes, imported, keys, sbatch
-from tests.support import render
+from tests.support import render, write_program
 
 FOUR_RANKS = ("-N 2", "--ntasks-per-node=2", "--gres=gpu:2", "-c 4")
 LSF_RANKS = ("-n 4", "-R span[ptile=2]", "-gpu num=2")
@@ -31,20 +32,91 @@ BODIES = [
 ]
 
 
+def outcomes(folder, script, **variables):
+    """What the script prints and returns, and then what its import does."""
+    results = []
+    for text in (script, render(imported(script))):
+        (path := folder / "job").write_text(text)
+        path.chmod(0o755)
+        env = {"PATH": f"{folder}/bin:{os.environ['PATH']}", "HOME": "/home/a"} | variables
+        env |= {"SLURM_JOB_ID": "41", "SLURM_SUBMIT_DIR": str(folder)}
+        done = subprocess.run([path, "an argument"], cwd=folder, env=env, capture_output=True, text=True)
+        results.append((done.stdout, done.returncode))
+        (folder / "made").unlink(missing_ok=True)
+    return results
+
+
 @pytest.mark.parametrize("shebang", ["#!/bin/bash", "#!/bin/sh"])
 @pytest.mark.parametrize("body", BODIES, ids=range(len(BODIES)))
 def test_the_rendered_script_prints_and_returns_the_same(tmp_path, body, shebang):
-    script = f"{shebang}\n#SBATCH -c 4\n{body}\n"
-    results = []
-    for text in (script, render(imported(script))):
-        (path := tmp_path / "job").write_text(text)
-        path.chmod(0o755)
-        env = {"PATH": os.environ["PATH"], "HOME": "/home/a", "SLURM_JOB_ID": "41", "SLURM_SUBMIT_DIR": str(tmp_path)}
-        done = subprocess.run([path, "an argument"], cwd=tmp_path, env=env, capture_output=True)
-        results.append((done.stdout, done.returncode))
-        (tmp_path / "made").unlink(missing_ok=True)
+    before, after = outcomes(tmp_path, f"{shebang}\n#SBATCH -c 4\n{body}\n")
     # Bash gives 2 for a syntax error in a script, but 1 where it is sourced.
-    assert results[0] == results[1] or ("if then" in body and results[0][0] == results[1][0] and results[1][1])
+    assert after == before or ("if then" in body and after[0] == before[0] and after[1])
+
+
+OPTIONS = 'echo "$1 $- $A"; shopt -s | grep glob; set -o | grep -e pipefail -e posix\nfalse | true\nfalse\necho end'
+
+
+@pytest.mark.parametrize(
+    ("shebang", "body"),
+    [
+        ("/usr/bin/env -S bash -euo pipefail", OPTIONS),
+        ("/usr/bin/env -Sbash -e +h", OPTIONS),
+        ("/usr/bin/env --split-string=bash -o pipefail -u", OPTIONS),
+        ("/usr/bin/env -S bash", OPTIONS),
+        ("/usr/bin/env -S bash --posix -O nullglob", OPTIONS),
+        ("/usr/bin/env -S -u HOME A=1 bash -e", OPTIONS),
+        (" /bin/bash -eu", OPTIONS),
+        ("/bin/sh -e", "echo $1; false; echo end"),
+        ("/usr/bin/env -S python3 -O", "import sys\nlaunch = 3\nprint(__debug__, sys.argv[1], launch, '$A')"),
+        ("/usr/bin/perl -l", 'my $SLURM_JOB_ID = 3; # \nprint "$SLURM_JOB_ID"; print eval q($SLURM_JOB_ID); exit 4'),
+    ],
+    ids=lambda text: text[:40].partition("\n")[0],
+)
+def test_an_interpreter_keeps_its_options(tmp_path, shebang, body):
+    before, after = outcomes(tmp_path, f"#!{shebang}\n#SBATCH -c 4\n{body}\n", A="0")
+    assert before[0]
+    assert after == before
+
+
+def test_a_login_shell_stays_one_beside_other_options():
+    job = keys(sbatch("-t 5", shebang="#!/usr/bin/env -S bash -leo pipefail"))
+    assert (job["shell"], job["script"]) == ("/bin/bash -l", "set -eo pipefail\n./program\n")
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        (sbatch("-t 5", shebang="#!/usr/bin/env -S A='b c' bash"), "has quotes or a variable"),
+        (sbatch("--signal=B:USR1@60", body="trap save USR1", shebang="#!/bin/zsh"), "no trap gets the warning"),
+        (sbatch("-t 5", body="./a || sbatch $0", shebang="#!/bin/tcsh"), "$0 is not the job's script"),
+    ],
+    ids=range(3),
+)
+def test_an_interpreter_that_would_do_otherwise_is_refused(script, words):
+    with pytest.raises(HpcgenError) as raised:
+        imported(script)
+    assert words in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("body", "found"),
+    [
+        ("printenv OMP_NUM_THREADS", "3"),
+        ("module load blas\nprintenv OMP_NUM_THREADS", "1"),
+        ("set -e\nmodule load blas\nprintenv OMP_NUM_THREADS", "1"),
+        ("printenv OMP_NUM_THREADS\nexport OMP_NUM_THREADS=2", "3"),
+        ("export A=$OMP_NUM_THREADS\nexport OMP_NUM_THREADS=2\nprintenv A", "3"),
+        ("module load missing\nconda activate missing\necho on", "on"),
+        ("timeout 9 launch own", "own"),
+        ("run=launch\n$run own", "own"),
+    ],
+)
+def test_what_the_script_found_around_it_is_still_there(tmp_path, body, found):
+    write_program(tmp_path, "launch", 'echo "$1"')
+    write_program(tmp_path, "conda", "exit 1")
+    module = {"BASH_FUNC_module%%": "() { [[ $2 == blas ]] && export OMP_NUM_THREADS=1; }"}
+    assert outcomes(tmp_path, sbatch("-c 4", body=body), OMP_NUM_THREADS="3", **module) == [(f"{found}\n", 0)] * 2
 
 
 def test_another_shell_stays_the_scripts_shell():
@@ -54,17 +126,20 @@ def test_another_shell_stays_the_scripts_shell():
 
 
 def test_a_warning_signal_still_finds_the_trap_of_an_sh_script():
-    script = sbatch("--signal=B:USR1@60", body="trap save USR1\n./program &\nwait", shebang="#!/bin/sh")
-    assert "shell" not in keys(script)
+    script = sbatch("--signal=B:USR1@60", body="trap save USR1\n./program &\nwait", shebang="#!/bin/sh -e")
+    assert keys(script)["shell"] == "/bin/bash -e"
 
 
-def test_leading_lines_become_keys():
-    body = "module purge\n# Why.\nmodule load a/1 b\nmodule add c\nconda activate ml\n"
+def test_leading_lines_become_keys_in_a_script_that_stops_at_a_failure():
+    body = "set -eu\nmodule purge\n# Why.\nmodule load a/1 b\nmodule add c\nconda activate ml\n"
     body += "export A=$HOME/x\ncd run\nmodule load d"
     job = keys(sbatch("-t 5", body=body))
     assert (job["init"], job["modules"], job["conda"]) == ("module purge\n", ["a/1", "b", "c"], "ml")
-    assert (job["env"]["A"], job["script"]) == ("$HOME/x", "cd run\nmodule load d\n")
-    assert keys(sbatch("-t 5", body='. "$HOME/my env/bin/activate"\n./a'))["venv"] == "$HOME/my env"
+    assert (job["env"]["A"], job["script"]) == ("$HOME/x", "set -eu\ncd run\nmodule load d\n")
+    assert (
+        keys(sbatch("-t 5", body='. "$HOME/my env/bin/activate"\n./a', shebang="#!/bin/bash -e"))["venv"]
+        == "$HOME/my env"
+    )
 
 
 @pytest.mark.parametrize(
@@ -80,7 +155,7 @@ def test_leading_lines_become_keys():
     ],
 )
 def test_other_lines_stay_where_they_are(body):
-    assert keys(sbatch("-t 5", body=body))["script"] == f"{body}\n"
+    assert keys(sbatch("-t 5", body=body, shebang="#!/bin/bash -e"))["script"] == f"{body}\n"
 
 
 def test_comments_above_the_body_move_to_the_top():
@@ -89,15 +164,17 @@ def test_comments_above_the_body_move_to_the_top():
     assert keys(script)["script"] == "# Runs it.\n./program\n"
 
 
-def test_one_plain_launch_becomes_keys():
-    job = keys(sbatch(*FOUR_RANKS, body='srun -n $SLURM_NTASKS -c4 --mpi=pmix \\\n  ./solver "a b" $HOME/in'))
-    assert (job["launcher"], job["command"], job["gpu"]) == ("mpi", './solver "a b" $HOME/in', {"visible": "all"})
-    assert job["slurm"] == {"launcher": "srun", "launcher_args": ["--mpi=pmix"]}
+def test_one_plain_launch_gets_a_launcher_for_other_schedulers():
+    job = keys(sbatch(*FOUR_RANKS, body='srun -n $SLURM_NTASKS -c4 --mpi=pmix ./solver "a b" $HOME/in'))
+    assert (job["launcher"], job["bind"], job["gpu"]) == ("mpi", "none", {"visible": "all"})
+    assert job["script"] == 'launch ./solver "a b" $HOME/in\n'
+    assert job["slurm"] == {"launcher": "none", "setup": 'launch() { srun -n $SLURM_NTASKS -c4 --mpi=pmix "$@"; }\n'}
 
 
 def test_a_launch_among_other_steps_becomes_launch():
-    job = keys(bsub(*LSF_RANKS, body="module load openmpi\nin=$(ls)\nmpirun -np 4 ./solver $in > log\necho done"))
-    assert (job["launcher"], job["script"]) == ("openmpi", "in=$(ls)\nlaunch ./solver $in > log\necho done\n")
+    body = "module load openmpi\nin=$(ls)\n{} ./solver $in > log\necho done\n"
+    job = keys(bsub(*LSF_RANKS, body=body.format("mpirun -np 4")))
+    assert (job["launcher"], job["script"]) == ("openmpi", body.format("launch"))
 
 
 @pytest.mark.parametrize(
@@ -107,6 +184,9 @@ def test_a_launch_among_other_steps_becomes_launch():
         "srun -n 1 ./a",
         "srun --cpu-bind=map_cpu:1,9 ./a",
         "srun ./a < input",
+        "exec < input\nsrun ./a",
+        "srun $OPTIONS ./a",
+        "OPTIONS=--overlap\nsrun $OPTIONS ./a",
         "srun > log ./a",
         "srun ./a &\nwait",
         "time srun ./a",
@@ -153,6 +233,7 @@ def test_torchrun_keeps_its_own_default_of_one_worker():
     [
         "declare -A kept=([a]=1)\ntrap 'echo ${kept[a]}' EXIT",
         'main() { echo 1; }\n(return 0 2>/dev/null)\nif [[ "${BASH_SOURCE[0]}" == "$0" ]]; then main; fi',
+        "if ! (return 0 2>/dev/null); then echo 1; fi",
         "read SLURM_JOB_NAME <<<1\necho $SLURM_JOB_NAME",
     ],
 )
@@ -164,8 +245,4 @@ def test_what_holds_at_the_top_of_a_script_still_holds(tmp_path, body):
 
 def test_an_exported_value_may_still_name_what_is_unset():
     script = "#!/bin/bash\n#SBATCH -t 5\nexport A=$SCRATCH/a\nexport B=$A:$HOME:$B\n./a\n"
-    assert keys(script)["env"] | {"OMP_NUM_THREADS": None} == {
-        "A": "${SCRATCH-}/a",
-        "B": "$A:$HOME:$B",
-        "OMP_NUM_THREADS": None,
-    }
+    assert keys(script)["env"] == {"A": "${SCRATCH-}/a", "B": "$A:$HOME:$B", "OMP_NUM_THREADS": "$OMP_NUM_THREADS"}

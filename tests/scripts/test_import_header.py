@@ -58,8 +58,9 @@ def test_directives_become_keys(script, expected):
 
 
 @pytest.mark.parametrize("script", [bsub("-n 8", "-R span[hosts=1]"), bsub("-n 8"), sbatch("-n 4", "-c 2")])
-def test_tasks_that_nothing_launches_are_cpus(script):
-    assert {"--nodes=1", "--ntasks-per-node=1", "--cpus-per-task=8"} <= set(header(imported(script), "slurm"))
+def test_tasks_that_nothing_launches_are_cpus_elsewhere(script):
+    request = planned(imported(script), "slurm" if "#BSUB" in script else "lsf").plan.request
+    assert (request.nodes, request.tasks_per_node, request.cpus_per_node) == (1, 1, 8)
 
 
 @pytest.mark.parametrize("body", ["./a -j $SLURM_NTASKS", "$MPIRUN ./a", 'run="srun -l"\n$run ./a'])
@@ -119,6 +120,10 @@ def test_a_job_group_is_no_gpu_count():
         (bsub("-nnodes 4", "-alloc_flags gpumps"), ["-nnodes 4", "-alloc_flags gpumps"], ["-n ", "-R", "-x"]),
         (bsub("-nnodes 1", "-x"), ["-nnodes 1", "-x"], []),
         (bsub("-n 8", body=MPI), ["-n 8"], ["-R"]),
+        (bsub("-n 8"), ["-n 8"], ["-R"]),
+        (sbatch("-n 4"), ["--ntasks=4"], ["--nodes", "--ntasks-per-node", "--cpus"]),
+        (sbatch("-N 2", "-n 4", body=SRUN), ["--nodes=2", "--ntasks=4"], ["--ntasks-per-node"]),
+        (sbatch("-o log"), ["--output=log"], ["--open-mode", "--ntasks", "--cpus"]),
         (bsub("-n 2,8", "-R span[hosts=1]"), ["-n 2,8", '-R "span[hosts=1]"'], []),
         (bsub("-n 2", "-R 'span[hosts=1] affinity[core(4)]'"), ["-n 2", '-R "span[hosts=1] affinity[core(4)]"'], []),
         (bsub("-gpu -"), ["-gpu -"], []),
@@ -187,8 +192,15 @@ def test_the_layout_for_the_other_scheduler_is_named():
     assert "elsewhere the job gets 1 node with 16 on each" in import_notes(bsub("-n 16", body=MPI))
 
 
-def test_an_even_spread_that_slurm_did_not_promise_is_named():
-    assert "each node now gets 3 tasks" in import_notes(sbatch("-n 6", "--ntasks-per-node=4", body=SRUN))
+def test_gpus_that_stay_raw_meet_a_sites_minimum():
+    script = sbatch("-A a", "-t 5", "-p gpuA100x4", "-N 1", "--gpus-per-task=1", "-n 2", body=SRUN)
+    assert "--gpus-per-task=1" in header(imported(script, "delta"), "delta")
+
+
+def test_a_count_that_is_added_while_its_option_is_omitted_is_named():
+    job = imported(sbatch("-t 5"))
+    assert "without --cpus-per-task" not in notes(job)
+    assert "without --cpus-per-task" in notes(f"{job}cpus_per_task: 8\n")
 
 
 def test_a_time_that_is_scaled_to_a_host_carries_over_unscaled():
@@ -212,13 +224,7 @@ def test_an_address_after_a_mail_flag_is_named_and_left_out():
 
 def test_what_the_rendered_script_adds_is_named():
     said = import_notes(bsub("-n 2", "-gpu num=1", "-w done(7)"))
-    for addition in (
-        "span[hosts=1]",
-        "mode=shared:mps=no:j_exclusive=no",
-        "`-o old-%J.out`",
-        "`-ti`",
-        "CUDA_DEVICE_ORDER",
-    ):
+    for addition in ("mode=shared:mps=no:j_exclusive=no", "`-o old-%J.out`", "`-ti`"):
         assert addition in said.partition("the rendered script adds")[2].splitlines()[0]
 
 

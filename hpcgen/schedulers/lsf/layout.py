@@ -6,7 +6,7 @@ from typing import Any
 
 from hpcgen.errors import BadValue, did_you_mean
 from hpcgen.schedulers.lsf import LsfSettings, gpus, requirements, values
-from hpcgen.schedulers.reading import Reading, ResourceSets, Stated, Use, count
+from hpcgen.schedulers.reading import Form, Reading, ResourceSets, Stated, Use, count
 from hpcgen.spec.fields import Memory
 from hpcgen.units import divide_up, format_size
 
@@ -131,7 +131,10 @@ class Layout:
         elif not span and number:
             self.report_no_span(number, slots)
             if not self.use.launches:
-                per_host, note = slots, f"the {slots} slots are now on one host, since nothing would use a second"
+                per_host, note = (
+                    slots,
+                    f"nothing here would use a second host, so elsewhere the {slots} slots are on one",
+                )
         reading.tasks = reading.cpus = slots
         stated, generated = [number, span, affinity], ("-n", "-R")
         found = _CORES.match(binding.replace(" ", ""))
@@ -148,7 +151,9 @@ class Layout:
         keys = {"nodes": reading.nodes, "tasks_per_node": ranks, "cpus_per_task": reading.cpus // reading.ranks}
         if not number and not affinity:
             keys = {"nodes": 1}
-        reading.add(stated, keys, form="both" if affinity else "keys", generated=generated, fallback="both", note=note)
+        # Without a span, a file that the script calls may still start ranks on several hosts.
+        form: Form = "both" if affinity or note else "keys"
+        reading.add(stated, keys, form=form, generated=generated, fallback="both", note=note)
 
     def place(self, slots: int, at_most: int | None, cores: int) -> dict[str, int]:
         hosts = divide_up(slots, at_most or slots)
@@ -207,7 +212,7 @@ class Layout:
         exact = exact and "," not in given.get("mps", "") and ("gmem" not in given or "gpu.memory" in keys)
         # With /task, LSF also tells each task which GPUs are its own.
         self.reading.binds_gpus = given.get("num", "").endswith("/task")
-        exact = exact and not (self.reading.binds_gpus and self.use.launches and not self.use.by_hpcgen)
+        exact = exact and not (self.reading.binds_gpus and self.use.launches)
         part = self.reading.add([stated], keys, form="keys" if exact else "both", fallback="both")
         if keys.get("gpu.mps") and not self.use.by_hpcgen:
             part.at_home = ("gpu.mps",)

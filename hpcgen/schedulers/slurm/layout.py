@@ -4,7 +4,7 @@ import re
 
 from hpcgen.errors import counted
 from hpcgen.schedulers.reading import Form, Reading, Stated, Use, count
-from hpcgen.schedulers.slurm import options, values
+from hpcgen.schedulers.slurm import values
 from hpcgen.units import divide_up
 
 _SHAPE = ("--nodes", "--ntasks", "--ntasks-per-node")
@@ -17,8 +17,10 @@ _TASK_VARIABLES |= {"SLURM_CPUS_PER_TASK", "SLURM_GPUS_PER_TASK"}
 
 
 class Layout:
-    def __init__(self, reading: Reading, use: Use) -> None:
+    def __init__(self, reading: Reading, use: Use, gpu_request: str) -> None:
         self.reading, self.use, self.header = reading, use, reading.header
+        self.gpu_request = gpu_request
+        """How the site's rendered scripts ask for GPUs."""
         header = reading.header
         self.fewest_nodes, is_exact = header.value("--nodes", values.node_count) or (1, False)
         self.nodes = self.fewest_nodes if is_exact else None
@@ -36,17 +38,14 @@ class Layout:
         self.per_node: int | None = None
         self.placed: tuple[int, int] | None = None
         """Nodes, and tasks on each. Where Slurm has a choice, these are the fewest nodes that it could take."""
-        self.notes: list[str] = []
+        self.has_choice = False
+        """Whether Slurm may place the tasks in other ways than `nodes` and `per_node` say."""
 
     def read(self) -> None:
         self.count_nodes_and_tasks()
         self.place()
         self.add_gpus()
         self.add_tasks_and_cpus()
-
-    def keeps_variable(self, option: str) -> bool:
-        """Whether the body reads a variable that Slurm sets only along with this option."""
-        return f"SLURM_{options.variable(option)}" in self.use.variables
 
     def total(self, option: str) -> int:
         return sum(kind.number for kind in self.gpus.get(option) or ())
@@ -93,7 +92,7 @@ class Layout:
             return 1
         if self.use.launches:
             return None
-        self.notes.append("the job now asks for one node, since nothing in it would use a second")
+        self.has_choice = True
         return 1
 
     def tasks_fit(self, tasks: int, nodes: int) -> bool:
@@ -120,7 +119,7 @@ class Layout:
             )
             findings.note("task-count", line, message, "Use --ntasks-per-node in place of --ntasks.")
         if nodes > 1 and not tasks % nodes and tasks != nodes * (at_most or 1):
-            self.notes.append(f"each node now gets {tasks // nodes} tasks, where Slurm had a choice")
+            self.has_choice = True
         return not tasks % nodes
 
     def gpus_per_node(self, option: str) -> int | None:
@@ -160,12 +159,11 @@ class Layout:
         keys = {"gpus_per_node": self.gpus_as_placed(), "gpu.model": model} if self.gpus_as_placed() else {}
         exact = amount and not mixed and "--tres-per-task" not in self.gpus
         part = reading.add(stated, keys, fallback="both")
-        # Without --gpus-per-task, the tasks of the body's own srun would all see every GPU.
-        splits = per_task and self.use.launches and not self.use.by_hpcgen and self.per_node != 1
-        if keys and (not exact or splits or any(map(self.keeps_variable, self.gpus))):
+        # Slurm turns each spelling into a variable of its own, which srun obeys and programs read.
+        is_respelt = self.gpus.keys() != {f"--{self.gpu_request}"}
+        may_spread = "--gpus" in self.gpus and (self.nodes != 1 or self.has_choice)
+        if keys and (not exact or is_respelt or may_spread):
             part.form = "both"
-        if exact and "--gpus" in self.gpus and self.nodes != 1 and len(self.gpus) == 1:
-            part.note = f"each node now gets {counted(amount or 0, 'GPU')}, where Slurm had a choice"
         if self.gres and self.gres.gpus and self.gres.others:
             # A raw --gres for GPUs takes the place of every earlier one, so this comes after it.
             reading.add([whole._replace(value=self.gres.others)])
@@ -186,18 +184,23 @@ class Layout:
         # These count on the tasks, or Slurm's own count of them does.
         needs_tasks = self.use.launches or self.use.variables & _TASK_VARIABLES or header.get(*_LEAVE_TASKS_OPEN)
         if nodes == 1 and per_node and per_node > 1 and reading.cpus and not (needs_tasks or self.tres_cpus):
-            note = f"nothing launches the {per_node} tasks, so they became one task with {reading.cpus} CPUs"
-            remedy = f"If a file that the job calls runs srun or mpirun, write `tasks_per_node: {per_node}` again."
-            note += "".join(" on one node" for _ in self.notes)
+            # A file that the script calls may launch them all the same, so Slurm still gets the tasks.
+            note = f"nothing here launches the {per_node} tasks, so elsewhere the job gets one with {reading.cpus} CPUs"
             reading.ranks = 1
-            reading.add(shape + of_cpus, {"cpus_per_task": reading.cpus}, generated=_SHAPE, note=note, remedy=remedy)
+            keys = {"cpus_per_task": reading.cpus}
+            reading.add(shape + of_cpus, keys, form="both", generated=(*_SHAPE, "--cpus-per-task"), note=note)
             return
         if nodes and per_node:
             reading.ranks = nodes * per_node
-            keys = {"nodes": nodes, "tasks_per_node": per_node if states_tasks else None}
-            part = reading.add(shape, keys, generated=_SHAPE, note="; ".join(self.notes))
-            # With a task count in the header, the body's `srun -n 8` or mpirun would find too few slots.
-            part.omit = ("--ntasks-per-node",) * (not states_tasks and self.use.launches and not self.use.by_hpcgen)
+            counts = {"nodes": nodes, "tasks_per_node": per_node if states_tasks else None}
+            if self.has_choice:
+                reading.add_placement(shape, counts, _SHAPE)
+            else:
+                # With a count, `srun -n 8` would find too few slots, and Lightning would take its workers for started.
+                reading.add(shape, counts, generated=_SHAPE, omit=("--ntasks-per-node",) * (not states_tasks))
+                if self.tasks and not self.at_most:
+                    # The keys give --ntasks-per-node, whose variable srun and Lightning would obey.
+                    reading.add([], {"init": "unset SLURM_NTASKS_PER_NODE"}, at_home=("init",))
         else:
             placed = dict(zip(("nodes", "tasks_per_node"), self.placed or (), strict=False))
             reading.add_placement(shape, placed, _SHAPE)
@@ -207,15 +210,15 @@ class Layout:
         reading, tasks = self.reading, self.placed[1] if self.placed else 1
         if stated:
             roughly = divide_up((self.cpus_per_gpu or 0) * self.gpus_as_placed(), tasks) or None
-            form: Form = "keys" if each and not self.keeps_variable("--cpus-per-gpu") else "both"
-            omit = ("--cpus-per-task",) * (not each)
+            form: Form = "keys" if self.cpus_per_task else "both"
+            omit = ("--cpus-per-task",) * (form == "both")
             reading.add(stated, {"cpus_per_task": each or roughly}, form=form, fallback="both", omit=omit)
         elif roughly := self.tres_cpus or divide_up(
             self.header.value("--mincpus", lambda text: count(text, 0)) or 0, tasks
         ):
             reading.add([], {"cpus_per_task": roughly}, form="both", omit=("--cpus-per-task",))
-        elif reading.whole_nodes or (reading.gpus_per_node and not self.use.by_hpcgen):
-            # One CPU for each task would take the place of what the site gives with a GPU or a node.
+        else:
+            # Even a count of one would confine srun's tasks, and replace what the site gives with a GPU or a node.
             note = "the script leaves its CPUs to the site, so the job omits --cpus-per-task"
             remedy = "To choose, write `cpus_per_task` in its place."
             reading.add([], omit=("--cpus-per-task",), note=note, remedy=remedy)

@@ -37,7 +37,7 @@ def interpret(header: Header, use: Use, site: Site | None) -> Reading:
     if (exclusive := header.get("--exclusive")) and exclusive.value is None:
         reading.whole_nodes = True
         reading.add([exclusive], {"exclusive": True})
-    Layout(reading, use).read()
+    Layout(reading, use, site.slurm.gpu_request if site else "gres").read()
     _memory(reading)
     _array(reading, use)
     _logs(reading)
@@ -46,6 +46,10 @@ def interpret(header: Header, use: Use, site: Site | None) -> Reading:
     if stated := header.get("--dependency"):
         reading.add([stated], header.parse(stated, values.dependency))
     _warning(reading, use)
+    if stated := header.get("--export"):
+        # sbatch passes it on to srun in this variable, which a rendered script sets to ALL.
+        key = "env.SLURM_EXPORT_ENV"
+        reading.add([], {key: stated.text.replace("$", "$$")}, at_home=(key,))
     if not header.get("--cpus-per-task"):
         reading.unlike_twins.add("SLURM_CPUS_PER_TASK")
     reading.add_the_rest()
@@ -108,6 +112,9 @@ def _logs(reading: Reading) -> None:
         path = re.sub("%[%J]", lambda token: token[0].lower(), stated.text)
         portable = path and not _ONLY_SLURMS_PATTERN.search(path.replace("%%", ""))
         reading.add([stated], {stated.option[2:]: path if portable else None})
+    if not header.get("--open-mode") and not all(re.search("%[0-9]*[jJA]", stated.text) for stated in reading.logs):
+        note = "the log's name has no job id, so the job omits --open-mode, and each run still replaces the log"
+        reading.add([], omit=("--open-mode",), note=note, remedy="Take it out of `omit` if you add a `checkpoint`.")
     if not header.get("--output"):
         default = "slurm-%A_%a.out" if header.get("--array") else "slurm-%j.out"
         reading.add([], {"output": default}, generated=("--output",))

@@ -1,16 +1,17 @@
 """A script's body as job keys that behave as it did."""
 
 import itertools
-import os
 import re
 
-from hpcgen.resolve.shell_text import PORTABLE_VARIABLES, SCHEDULER_VARIABLE, launch_calls
+from hpcgen.resolve.shell_text import PORTABLE_VARIABLES, SCHEDULER_VARIABLE, calls_launch, is_shell
 from hpcgen.schedulers.reading import Reading
 from hpcgen.scripts.convert.draft import Draft
+from hpcgen.scripts.convert.interpreter import choose_interpreter
 from hpcgen.scripts.convert.launch import take_launch
 from hpcgen.scripts.convert.set_up import take_set_up
 from hpcgen.scripts.convert.writing import UNSET
 from hpcgen.scripts.source import DIALECTS, Script
+from hpcgen.shell.calls import starters_of
 from hpcgen.spec.site import Site
 
 _PROGRAMS = [program for dialect in DIALECTS.values() for program in dialect.programs]
@@ -21,30 +22,28 @@ _MAIN_GUARD = re.compile(rf'{_SOURCE_FILE}"? [!=]?= "?\$\{{?0\b|\$\{{?0\}}?"? [!
 
 def import_body(script: Script, reading: Reading, site: Site, *, set_up: bool, launcher: bool) -> Draft | None:
     """The flags say what is to become keys. None if the launcher cannot."""
-    draft, shell = Draft(script), _shell(script)
-    program = next((name for name in map(os.path.basename, shell.split()) if name != "env" and name[:1] != "-"), "")
-    if reading.warning and program != "bash":
-        # Another shell runs as a child of the script's own, which has no trap.
-        if program == "sh":
-            shell, program = "/bin/bash", "bash"
-            draft.note(0, "the body now runs in bash, so that the warning signal still reaches its trap")
-        else:
-            draft.note(0, f"a trap in {program} no longer gets the warning signal", "Use `checkpoint` instead.")
-    draft.keys |= {"shell": shell if shell != "/bin/bash" else None, "strict": False}
+    draft = Draft(script)
+    shell = choose_interpreter(draft, reading)
+    draft.keys |= {"shell": shell.line if shell.line != "/bin/bash" else None, "strict": False}
+    if shell.options:
+        draft.first_lines.append(f"set {shell.options}\n")
     if script.is_generated:
         _write_rest(draft)
         return None if launcher else draft
-    renamed = _make_variables_portable(draft, reading)
-    if set_up and program in ("bash", "sh"):
-        take_set_up(draft)
-    _keep_defaults_out(draft)
-    if program == "bash":
+    renamed = _make_variables_portable(draft, reading) if is_shell([shell.program]) else {}
+    if shell.is_batch_shell:
+        if set_up:
+            take_set_up(draft, f"{shell.line} {shell.options}")
         _keep_top_level_meaning(draft)
+    _keep_defaults_out(draft, reading)
     replaced = range(0)
     if launcher:
-        if not (launch := take_launch(draft, reading, site, program)):
+        # `launch` exists only in bash.
+        if not shell.is_batch_shell or not (launch := take_launch(draft, reading, site)):
             return None
         replaced = range(launch.word.start, launch.program[0].start)
+    elif is_shell([shell.program]):
+        _keep_own_launch(draft)
     seen = set()
     for found in (*SCHEDULER_VARIABLE.finditer(script.body.code), *_OF_ONE_SCHEDULER.finditer(script.body.code)):
         if found[0] not in seen and found.start() not in renamed and found.start() not in replaced:
@@ -59,17 +58,6 @@ def _portable_way(name: str) -> str:
         return "To carry it over, set a `launcher` and write `launch PROGRAM` in its place."
     twin = "HPCGEN_HOSTS" if re.search("NODELIST|_HOSTS|HOSTFILE", name) else PORTABLE_VARIABLES.get(name)
     return f"The nearest that a job has everywhere is ${twin}." if twin else ""
-
-
-def _shell(script: Script) -> str:
-    words = script.lines[0][2:].partition(" #")[0].split() if script.text.startswith("#!") else []
-    if not words:
-        return script.dialect.default_shell or "/bin/bash"
-    if len(words) > 2 and any(os.path.basename(word) == "bash" for word in words):
-        # A #! line takes one argument.
-        letters = "".join(word[1:] for word in words if re.fullmatch("-[a-z]+", word)) + "l" * ("--login" in words)
-        return f"/bin/bash -{letters}".removesuffix(" -")
-    return " ".join(words)
 
 
 def _make_variables_portable(draft: Draft, reading: Reading) -> dict[int, str]:
@@ -98,20 +86,21 @@ def _make_variables_portable(draft: Draft, reading: Reading) -> dict[int, str]:
     return renamed
 
 
-def _keep_defaults_out(draft: Draft) -> None:
-    """Unsets what every rendered script exports, where that would change how the program runs."""
+def _keep_defaults_out(draft: Draft, reading: Reading) -> None:
+    """Keeps out what every rendered script exports. A module, a login shell or the submitter may have set it."""
+    gpus = max((part.keys.get("gpus_per_node", 0) for part in reading.parts), default=0)
+    for name in ("OMP_NUM_THREADS", "CUDA_DEVICE_ORDER") if gpus else ("OMP_NUM_THREADS",):
+        draft.keys.setdefault(f"env.{name}", f"${name}")
+    # torchrun would take it for its number of workers, also in a file that the script calls.
+    if gpus > 1:
+        draft.keys.setdefault("env.PET_NPROC_PER_NODE", UNSET)
+
+
+def _keep_own_launch(draft: Draft) -> None:
+    """The script's `launch` is a program, or comes from a file that it reads."""
     body = draft.script.body
-    reads = (found.start for found in body.references if found.name == "OMP_NUM_THREADS")
-    first_read = min(reads, default=len(body.code))
-    if not any(
-        name == "OMP_NUM_THREADS" and value.end <= first_read
-        for command in body.calls("export", "setenv")
-        if command.stands_alone
-        for name, value in command.assignments()
-    ):
-        draft.keys = {"env.OMP_NUM_THREADS": UNSET} | draft.keys
-    if re.search(r"torchrun|torch\.distributed\.", body.code) and "nproc" not in body.code.lower():
-        draft.keys = {"env.PET_NPROC_PER_NODE": UNSET} | draft.keys
+    if calls_launch(body.text) or any(starters_of(body, "launch")):
+        draft.first_lines.append("unset -f launch # not hpcgen's\n")
 
 
 def _keep_top_level_meaning(draft: Draft) -> None:
@@ -124,7 +113,8 @@ def _keep_top_level_meaning(draft: Draft) -> None:
     for command in (one for one in draft.script.body.calls("declare", "typeset", "return") if not one.in_function):
         word = command.arguments[0]
         if word.text == "return":
-            draft.note(word.start, "`return` failed outside a function, but now succeeds and ends the job's lines")
+            draft.replace(word.start, word.end, "false")
+            draft.note(word.start, "`return` became `false`, so that it still fails outside a function")
         elif has_trap and not any(re.match(r"-\w*[gpfF]", one.text) for one in command.words):
             draft.replace(word.start, word.end, f"{word.text} -g")
             draft.note(word.start, f"`{word.text}` got -g, so that an EXIT trap still sees its variables")
@@ -138,21 +128,14 @@ def _write_rest(draft: Draft) -> None:
         first_command = body.line_at(len(body.code) - len(body.code.lstrip())) + body.is_empty
         first_line = 1 + max((line for line in directives if line < first_command), default=script.text[:2] == "#!")
     draft.comments = _prose(script, first_line)
-    if "command" in draft.keys:
-        return
-    if "tasks_per_node" not in draft.keys:
-        # A backslash changes nothing for the shell, and keeps hpcgen from taking the word for its own `launch`.
-        for word in (call.arguments[0] for call in launch_calls(script.text)):
-            draft.replace(word.start, word.end, "\\launch")
     offset = 0
     for number, line in enumerate(script.lines, 1):
         # In a here-document, a directive is also text.
         if number < first_line or (number in directives and number not in body.quoted):
             draft.replace(offset, offset + len(line) + 1, "")
         offset += len(line) + 1
-    draft.keys["script"] = re.sub(r"\A(?:[ \t]*\n)+", "", draft.text(0, len(script.text))).rstrip("\n") + "\n"
-    if not draft.keys["script"].strip():
-        draft.keys["script"] = "true\n"
+    rest = re.sub(r"\A(?:[ \t]*\n)+", "", draft.text(0, len(script.text))).rstrip("\n")
+    draft.keys["script"] = "".join([*draft.first_lines, rest if rest.strip() else "true", "\n"])
 
 
 def _prose(script: Script, below: int) -> list[str]:

@@ -19,6 +19,8 @@ class Draft:
         self.own_keys: dict[str, Any] = {}
         """For the script's own scheduler."""
         self.comments: list[str] = []
+        self.first_lines: list[str] = []
+        """These go ahead of what is left of the body."""
         self.notes = Findings(script.file)
         self.start = 0
         """Where the text begins that has not become keys."""

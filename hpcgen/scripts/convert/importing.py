@@ -20,7 +20,7 @@ from hpcgen.spec.profiles import Profile, load_profile
 
 # With one of these errors, there is no telling what the header was meant to ask for.
 _FATAL = frozenset({"template", "bad-directive", "bad-value"})
-_BODY_KEYS = frozenset({"init", "modules", "conda", "venv", "env", "command", "script", "shell"})
+_BODY_KEYS = frozenset({"init", "modules", "conda", "venv", "env", "setup", "script", "shell"})
 # What a job file means when it says nothing.
 _DEFAULTS: dict[str, Any] = {"nodes": 1, "tasks_per_node": 1, "launcher": "none"}
 _DEFAULTS |= {"gpu.mode": "shared", "gpu.mps": False, "gpu.dedicated": True}
@@ -96,6 +96,8 @@ class _Importer:
                 if _fall_back(blamed) or (not is_of_body and _fall_back(reading.parts)):
                     continue
                 raise
+            if self.hides_gpus(plan) and _fall_back([part for part in reading.parts if _keys_ask_for_gpus(part)]):
+                continue
             again = dialect.interpret(dialect.read(plan.header, (), Findings(script.file)), use, self.site)
             said: dict[str, Any] = {**_DEFAULTS, "mail.when": []}
             said |= {key: value for part in again.parts for key, value in part.keys.items()}
@@ -103,6 +105,11 @@ class _Importer:
             if not _fall_back([part for part in stated if any(said.get(key) != part.keys[key] for key in part.keys)]):
                 return Imported(text, self.notes(reading, draft, plan))
         return None
+
+    def hides_gpus(self, plan: Plan) -> bool:
+        """A whole node may come with all of its GPUs, and a rendered script shows only as many as the keys ask for."""
+        has_all = plan.node and plan.node.gpus == plan.request.gpus_per_node
+        return plan.whole_node and not has_all and not self.script.is_generated
 
     def plan(self, text: str) -> Plan:
         document = parse_document(text.encode(), self.script.file)
@@ -154,26 +161,30 @@ class _Importer:
             draft.notes.note("", part.line, part.note, part.remedy)
         if self.script.is_generated:
             draft.notes.note("", None, "hpcgen wrote this script, so its job file is a better start than this one")
-        if added := self.additions(draft, plan):
+        if added := self.additions(reading, draft, plan):
             draft.notes.note("", None, f"the rendered script adds {', '.join(added)}")
         return draft.notes.all
 
-    def additions(self, draft: Draft, plan: Plan) -> list[str]:
+    def additions(self, reading: Reading, draft: Draft, plan: Plan) -> list[str]:
         """What the rendered script says that this one left to the scheduler."""
         header, added = self.script.header, []
+        keys = {*draft.keys, *(key for part in reading.parts for key in part.keys)}
         for directive in plan.directives:
             if (more := self.script.dialect.additions(header, directive)) is not None:
                 added += more
             elif not header.get(directive.option):
                 added.append(f"`{self.spell(Stated(directive.option, directive.value, 0))}`")
         added += [f"the module {name}" for name in plan.job.modules if name not in draft.keys.get("modules", ())]
-        added += [f"${name}" for name in plan.job.env if f"env.{name}" not in draft.keys]
-        added += ["the site's set-up lines"] * bool(plan.site.setup or plan.job.setup)
+        added += [f"${name}" for name in plan.job.env if f"env.{name}" not in keys]
+        of_site = plan.job.setup.strip().removesuffix(draft.own_keys.get("setup", "").strip())
+        added += ["the site's set-up lines"] * bool(plan.site.setup or of_site)
         if plan.request.gpus_per_node and not self.script.is_generated:
-            if plan.vendor == "nvidia" and "CUDA_DEVICE_ORDER" not in self.script.text:
-                added.append("CUDA_DEVICE_ORDER=PCI_BUS_ID")
             added.append("a check that the job has its GPUs")
         return added
+
+
+def _keys_ask_for_gpus(part: Part) -> bool:
+    return part.form == "keys" and "gpus_per_node" in part.keys
 
 
 def _fall_back(parts: list[Part]) -> bool:

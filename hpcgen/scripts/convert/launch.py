@@ -1,23 +1,27 @@
-"""A script's one plain srun or mpirun line as a `launcher`."""
+"""A script's one plain srun or mpirun line as `launch`.
+
+hpcgen's own launch binds ranks, picks an MPI plug-in and ends all ranks at a failure, each in its own way. So on the
+script's scheduler `launch` is a function that runs the line as it was, and only the others get a `launcher`.
+"""
 
 import re
 
-from hpcgen.resolve.shell_text import PORTABLE_VARIABLES, SCHEDULER_VARIABLE
 from hpcgen.schedulers.reading import Reading
-from hpcgen.scripts.convert.draft import Draft, as_value
+from hpcgen.scripts.convert.draft import Draft
 from hpcgen.scripts.launches import NAMES_A_LAUNCHER, RANK_VARIABLE, STARTS_WORKERS, Launch
 from hpcgen.scripts.source import Script
-from hpcgen.shell.commands import Word
+from hpcgen.shell.commands import Word, literal
 from hpcgen.spec.site import Site
 
 _MPI_OF_MODULE = {"openmpi": r"open-?mpi|\bompi", "intelmpi": r"intel-?mpi|\bimpi|oneapi-mpi", "mpich": r"\bmpich"}
 _MPI_WITH_OWN_WAYS = re.compile(r"spectrum|smpi|mvapich|cray|platform.mpi|hpcx|\bmpt\b", re.IGNORECASE)
-_PASSED_TO_SRUN = frozenset({"--mpi", "-u", "--unbuffered", "-l", "--label"})
+_ONLY_FOR_SRUN = frozenset({"--mpi", "-u", "--unbuffered", "-l", "--label"})
 # A body that names these looks after its ranks itself.
 _MANAGES_RANKS = re.compile(r"VISIBLE_DEVICES|CUDA_MPS|\blaunch\b|SRUN_|SLURM_CPU_BIND|I_MPI_PIN|\btrap\b")
+_ALWAYS_ON_PATH = re.compile(r"python[\d.]*|bash|sh|julia|Rscript|hostname|singularity|apptainer")
 
 
-def take_launch(draft: Draft, reading: Reading, site: Site, shell: str) -> Launch | None:
+def take_launch(draft: Draft, reading: Reading, site: Site) -> Launch | None:
     """Takes the launch if hpcgen would start the same ranks, and the rest of the script would not notice."""
     script, ranks, nodes = draft.script, reading.ranks, reading.nodes
     if len(script.launches) != 1 or len(NAMES_A_LAUNCHER.findall(script.body.code)) != 1 or not ranks or not nodes:
@@ -25,33 +29,40 @@ def take_launch(draft: Draft, reading: Reading, site: Site, shell: str) -> Launc
     launch = script.launches[0]
     if not _is_plain(script, launch) or not _counts_agree(script, launch, reading, ranks, nodes):
         return None
-    # `launch` exists only in bash.
-    is_all_that_is_left = _is_all_that_is_left(draft, launch)
-    if shell != "bash" and not (shell == "sh" and is_all_that_is_left):
+    if not (program := _program(script, launch.program[0])):
         return None
     if launch.launcher in script.scheduler.launchers:
-        passed = [f"{name}={value}" if value else name for name, value in launch.options if name in _PASSED_TO_SRUN]
-        draft.own_keys |= {"launcher": "srun", "launcher_args": passed or None}
         launcher = "mpi" if ranks > 1 else None
     elif not (launcher := _mpi(script, launch, site)):
         return None
-    draft.keys |= {"launcher": launcher, "tasks_per_node": ranks // nodes}
-    remedies = ["Each rank is now bound to cores of its own; `bind: none` turns that off."] * (ranks > 1)
+    as_it_was = draft.text(launch.word.start, launch.program[0].start)
+    draft.replace(launch.word.start, launch.program[0].start, "launch ")
+    draft.own_keys |= {"launcher": launcher and "none", "setup": f'launch() {{ {as_it_was}"$@"; }}\n'}
+    draft.keys |= {"launcher": launcher, "tasks_per_node": ranks // nodes, "bind": "none" if ranks > 1 else None}
     if reading.gpus_per_node and not reading.binds_gpus and ranks > nodes:
         draft.keys["gpu.visible"] = "all"
-        remedies.append("Ranks still see all of their node's GPUs; `gpu.visible: own` gives each its own.")
-    if nodes > 1 and ranks != reading.tasks and not launch.per_node:
-        remedies.append("The ranks are now spread evenly, where mpirun may have filled the first host's slots first.")
-    if launcher == "mpi" and launch.launcher != "srun":
-        remedies.append("`mpi` is the profile's choice; to keep mpirun everywhere, write openmpi, mpich or intelmpi.")
-    message = f"`{launch.word.text}` became a `launcher`; ranks get no standard input, and a failed one ends the others"
-    draft.note(launch.word.start, message, "\n".join(remedies))
-    if is_all_that_is_left:
-        draft.keys["command"] = " ".join(map(draft.word, launch.program))
-        draft.start = len(script.text)
-    else:
-        draft.replace(launch.word.start, launch.program[0].start, "launch ")
+    if "/" not in program and not _ALWAYS_ON_PATH.fullmatch(program):
+        # Unlike a shell, srun and mpirun look in the working folder after PATH.
+        path = draft.own_keys["env.PATH"] = draft.keys.get("env.PATH", "$PATH")
+        draft.keys["env.PATH"] = f"{path}:."
+    _explain(draft, launch)
     return launch
+
+
+def _explain(draft: Draft, launch: Launch) -> None:
+    scheduler = draft.script.scheduler
+    message = f"`{launch.word.text}` became `launch`, which on {scheduler.title} still runs it as it was"
+    remedy = (
+        "Elsewhere hpcgen starts the ranks, evenly spread, and a failed one ends the others.\n"
+        f"For that on {scheduler.title} too, remove `launcher`, `setup` and any counts under `{scheduler.name}`."
+    )
+    draft.note(launch.word.start, message, remedy)
+
+
+def _program(script: Script, word: Word) -> str | None:
+    """Its name or path. None for a variable that may hold the launcher's options."""
+    text = literal(word.text) or script.constants.text(word.text) or ("/" in word.text and word.text)
+    return text if text and not text.startswith("-") else None
 
 
 def _is_plain(script: Script, launch: Launch) -> bool:
@@ -63,7 +74,8 @@ def _is_plain(script: Script, launch: Launch) -> bool:
     # A redirection among the options would go with them.
     if re.search("[<>]", script.text[launch.word.start : launch.program[0].start]):
         return False
-    if any("<" in operator for operator, _ in command.redirections):
+    # `launch` gives its ranks no standard input.
+    if any("<" in operator for one in (command, *script.body.calls("exec")) for operator, _ in one.redirections):
         return False
     # Only the script's own shell can open a process substitution.
     if any(re.search(r"^:$|[<>]\(", word.bare) for word in launch.program):
@@ -85,7 +97,7 @@ def _counts_agree(script: Script, launch: Launch, reading: Reading, ranks: int, 
         expected |= dict.fromkeys(("-c", "--cpus-per-task"), (reading.cpus or 0) // ranks)
 
     def agrees(name: str, value: str | None) -> bool:
-        if on_srun and name in _PASSED_TO_SRUN:
+        if on_srun and name in _ONLY_FOR_SRUN:
             return bool(re.fullmatch(r"\w*", value or ""))
         is_all = re.fullmatch(rf'"?\$\{{?(?:{"|".join(script.dialect.task_counts)})\}}?"?', value or "")
         number = reading.tasks if is_all else script.constants.number(value)
@@ -102,15 +114,3 @@ def _mpi(script: Script, launch: Launch, site: Site) -> str | None:
         return None
     # `mpi` may mean srun, under which another MPI's ranks may each think that they are alone.
     return named[0] if named else "mpi" if site.mpi in _MPI_OF_MODULE else None
-
-
-def _is_all_that_is_left(draft: Draft, launch: Launch) -> bool:
-    end = draft.end_if_next(launch.command)
-    return bool(end and not draft.script.body.code[end:].strip()) and all(map(_is_same_in_ranks, launch.program))
-
-
-def _is_same_in_ranks(word: Word) -> bool:
-    """A `command` is expanded in each rank, and the script's line was expanded once."""
-    names = {found.name for found in word.variables} - PORTABLE_VARIABLES.keys()
-    inherited = (not SCHEDULER_VARIABLE.match(name) and not name.startswith(("HOST", "RANDOM")) for name in names)
-    return not re.search(r"[$`*?\[{]", word.text) or (bool(as_value(word.text)) and all(inherited))

@@ -7,6 +7,7 @@ from hpcgen.errors import BadValue
 from hpcgen.resolve.shell_text import PORTABLE_VARIABLES
 from hpcgen.scripts.convert.draft import Draft, as_value
 from hpcgen.shell import quoting
+from hpcgen.shell.commands import Command
 from hpcgen.spec.variables import variable_name
 
 MAX_LINES = 200
@@ -17,21 +18,36 @@ _PREPARES = re.compile(
     r"module (?:--force )?(?:purge|reset)|module use \S+|(?:source|\.) \S*/etc/profile\.d/(?:conda|modules)\.sh\S?"
     r'|eval "\$\(\S*conda shell\.bash hook\)"'
 )
+_STRICT_MODE = re.compile(r"set(?: -[eu]+| -[eu]*o (?:errexit|nounset|pipefail))+")
+_STOPS_AT_FAILURE = re.compile(r" -[a-z]*e|-[a-z]*o errexit")
+_WITH_DEFAULT = frozenset({"OMP_NUM_THREADS", "CUDA_DEVICE_ORDER", "PET_NPROC_PER_NODE"})
 _SURELY_SET = ("HOME", "USER", "PWD", "PATH", *PORTABLE_VARIABLES.values())
 _MODULE_NAME = re.compile(r"\w[\w./+@-]*")
 
 
-def take_set_up(draft: Draft) -> None:
-    """Takes lines for as long as they come in the order in which the keys run."""
+def take_set_up(draft: Draft, shell_options: str) -> None:
+    """Takes lines for as long as they come in the order in which the keys run.
+
+    A key stops the job if its module or environment fails to load, so such a line is taken only under `set -e`.
+    """
     keys: dict[str, Any] = {}
-    stage, first = 0, None
+    settings: list[str] = []
+    stage, stops = 0, bool(_STOPS_AT_FAILURE.search(shell_options))
     for command in draft.script.body.commands[:MAX_LINES]:
         if command.start < draft.start:
             continue
-        end = draft.end_if_next(command)
-        if not end or not (found := _as_key([draft.word(word) for word in command.words])):
+        if not (end := draft.end_if_next(command)):
+            break
+        words = [draft.word(word) for word in command.words]
+        if not keys and _STRICT_MODE.fullmatch(line := " ".join(words)):
+            settings.append(f"{line}\n")
+            stops, draft.start = stops or bool(_STOPS_AT_FAILURE.search(line)), end
+            continue
+        if not (found := _as_key(words)):
             break
         key, value = found
+        if not (stops or key.startswith("env.")) or _reads_a_default(command, keys):
+            break
         new_stage = _STAGE_OF[key.partition(".")[0]]
         if new_stage < stage or new_stage == stage == _STAGE_OF["conda"] or (key in keys and key.startswith("env.")):
             break
@@ -40,14 +56,17 @@ def take_set_up(draft: Draft) -> None:
             value = quoting.make_optional(value, unless={*_SURELY_SET, *assigned})
         keys[key] = keys[key] + value if key in keys else value
         stage, draft.start = new_stage, end
-        if first is None and key in ("modules", "conda", "venv"):
-            first = command.start
-    if not stage:
+    if stage:
+        draft.keys |= keys
+        draft.first_lines += settings
+    else:
         draft.start = 0
-        return
-    draft.keys |= keys
-    if first is not None:
-        draft.note(first, "modules and environments that became keys now stop the job if they fail to load")
+
+
+def _reads_a_default(command: Command, keys: dict[str, Any]) -> bool:
+    """In `env`, it could get hpcgen's value for the variable."""
+    names = {variable.name for word in command.words for variable in word.variables}
+    return any(f"env.{name}" not in keys for name in names & _WITH_DEFAULT)
 
 
 def _as_key(words: list[str]) -> tuple[str, Any] | None:

@@ -17,7 +17,7 @@ _PARAGRAPHS = (
     ("nodes", "tasks_per_node", "cpus_per_task", "gpus_per_node", "memory", "exclusive", "gpu"),
     ("array", "after", "output", "error", "mail"),
     tuple(DESCRIPTORS),
-    ("shell", "strict", "init", "modules", "conda", "venv", "env", "workdir", "launcher", "command", "script"),
+    ("shell", "strict", "init", "modules", "conda", "venv", "env", "workdir", "launcher", "bind", "script"),
 )
 
 
