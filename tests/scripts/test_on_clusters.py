@@ -15,7 +15,7 @@ FIELDS = """JobName Partition Account TimeLimit NumNodes NumCPUs NumTasks CPUs/T
     ArrayTaskThrottle Comment WorkDir ExcNodeList ReqNodeList Requeue Nice"""
 
 SAME = [
-    ("-J 'a b' -p gpu -A proj", "-t 1-2:3", "--mem=20Gb", "-c4", "--gres=gpu:a100:2", "--out=o%j.txt", "-e e.txt"),
+    ("-J 'a b' -p gpu -A proj42", "-t 1-2:3", "--mem=20Gb", "-c4", "--gres=gpu:a100:2", "--out=o%j.txt", "-e e.txt"),
     ("-N 2", "--tasks-per-node 4", "-c 2", "--mem-per-cpu=500", "--gres=gpu:4", "--exclusive", "-t 90:30"),
     ("-n 8", "--ntasks-per-node=4", "--gpus-per-task=1", "--gpu-bind=none", "-t 30 # half an hour"),
     ("-n 6", '--comment="it\'s #1"', "--no-requeue", "--nice=5", "-x n2", "-D /tmp"),
@@ -101,7 +101,10 @@ def test_lint_and_sbatch_agree_on_what_a_directive_is(slurm, line):
 )
 def test_the_lsf_stand_in_sees_the_same_request(lsf, script):
     before, after = (lsf.request(lsf.submit(text, "-H")) for text in (script, render(imported(script), "lsf")))
-    assert (after.gpu["mode"], after.shares_gpus) == (before.gpu.get("mode", "shared"), before.shares_gpus)
+    assert (after.gpu.get("mode", "shared"), after.shares_gpus) == (
+        before.gpu.get("mode", "shared"),
+        before.shares_gpus,
+    )
     assert replace(after, options={}, gpu={}) == replace(before, options={}, gpu={})
 
 

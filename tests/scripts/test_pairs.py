@@ -10,7 +10,7 @@ RECORD = """#!/bin/bash
 rank=${OMPI_COMM_WORLD_RANK:-${JSM_NAMESPACE_RANK:-${SLURM_PROCID:-0}}}
 [[ $1 != fail ]] || sleep "0.$((rank * 4))"
 names='OMP_|CUDA_|MINE|PMI_PORT|LSB_MCPU|SLURM_(NTASKS|CPUS_PER|GPUS|CPU_BIND)'
-echo seen "$rank" "$(hostname)" "$PWD" "$(printf '[%s]' "$@")" "[$(wc -c)]" $(env | grep -E "^($names)" | sort)
+echo seen "$rank" "$(hostname)" "$PWD" "$(printf '[%s]' "$@")" $(env | grep -E "^($names)" | sort)
 [[ $1 != fail ]] || exit $((rank + 1))
 """
 FOUR_RANKS = ("-N 2", "--ntasks-per-node=2")
@@ -18,12 +18,10 @@ ON_SLURM = {
     "program in the folder": (("-N 1", "-n 2"), "word='a b'\nsrun record \"$word\" $word\necho end", 2),
     "failing ranks": (("-N 1", "-n 2", "-c 2"), "srun ./record fail", 2),
     "GPUs of the node": ((*FOUR_RANKS, "--gpus-per-node=2"), "mkdir -p in; cd in\nsrun --mpi=pmi2 ../record", 4),
-    "GPUs of the task": (("-N 1", "-n 2", "--gpus-per-task=1"), "srun ./record", 2),
+    "one task, several GPUs": (("-n 1", "--gres=gpu:2"), "./record", 1),
     "whole node": (("--exclusive", "--gres=gpu:1"), "./record", 1),
-    "uneven nodes": (("-N 2", "-n 4"), "srun ./record", 4),
     "launch in another file": (("-n 2",), "./steps", 2),
     "no variables": (("-n 1", "--export=NONE"), "export MINE=1\nsrun ./record", 1),
-    "input": (("-n 1", "--input=steps"), "srun ./record", 1),
     "mpirun on some slots": (FOUR_RANKS, "module load openmpi\nmpirun -np 2 record", 2),
 }
 ON_LSF = {

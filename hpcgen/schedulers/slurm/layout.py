@@ -198,13 +198,22 @@ class Layout:
             else:
                 # With a count, `srun -n 8` would find too few slots, and Lightning would take its workers for started.
                 reading.add(shape, counts, generated=_SHAPE, omit=("--ntasks-per-node",) * (not states_tasks))
-                if self.tasks and not self.at_most:
-                    # The keys give --ntasks-per-node, whose variable srun and Lightning would obey.
-                    reading.add([], {"init": "unset SLURM_NTASKS_PER_NODE"}, at_home=("init",))
+                self.keep_task_variables()
         else:
             placed = dict(zip(("nodes", "tasks_per_node"), self.placed or (), strict=False))
             reading.add_placement(shape, placed, _SHAPE)
         self.add_cpus(of_cpus, each)
+
+    def keep_task_variables(self) -> None:
+        """Programs, and the files that the script calls, see the counts that they saw."""
+        lines = []
+        if self.tasks and not self.at_most:
+            lines.append("unset SLURM_NTASKS_PER_NODE\n")  # the keys give --ntasks-per-node in place of --ntasks
+        # A rendered script hides it from one task with several GPUs, unless the job names it.
+        if (self.tasks or self.at_most) and self.reading.ranks == 1 and (self.reading.gpus_per_node or 0) > 1:
+            lines.append("export SLURM_NTASKS\n")
+        if lines:
+            self.reading.add([], {"init": "".join(lines)}, at_home=("init",))
 
     def add_cpus(self, stated: list[Stated], each: int | None) -> None:
         reading, tasks = self.reading, self.placed[1] if self.placed else 1
