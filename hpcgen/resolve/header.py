@@ -86,6 +86,9 @@ def _omit(
             if (_starts_ranks(plan) and roles & SHAPE_ROLES) or ("gpus" in roles and plan.request.gpus_per_node):
                 message = f"without {directive.option}, the header would not ask for what the script uses"
                 report.error(keys[directive.option], message, "Keep it.")
+            elif ("cpus" in roles and plan.job.cpus_per_task) or ("tasks" in roles and plan.request.tasks_per_node > 1):
+                message = f"without {directive.option}, the job's own count is not asked for"
+                report.note(keys[directive.option], message, "Take it out of `omit`.")
     return [directive for directive in header if directive.option not in keys]
 
 

@@ -33,7 +33,7 @@ def check_launches(plan: Plan, keys: dict[str, str], report: Report) -> None:
             _check_command(plan, scan(code), report)
         if any(name in code for name in _OF_A_SCHEDULER):
             _check_scheduler(plan, key, scan(code), report)
-    for call in launch_calls(job.script):
+    for call in launch_calls(job.script) if plan.launches else ():
         _check_call(plan, call, report)
     for name, value in job.env.items():
         if early := _rank_variable(plan, quoting.references(value or "")):

@@ -12,7 +12,7 @@ from hpcgen.resolve.log_files import check_log_files
 from hpcgen.resolve.logs import with_logs
 from hpcgen.resolve.queues import Fit, choose_queue
 from hpcgen.resolve.shell_checks import check_shell
-from hpcgen.resolve.shell_text import calls_launch
+from hpcgen.resolve.shell_text import script_launches
 from hpcgen.resolve.sweeps import check_header_keeps, resolve_array
 from hpcgen.schedulers import scheduler_named
 from hpcgen.spec.documents import Document
@@ -68,7 +68,7 @@ def _draft(fit: Fit, profile: Profile, file: str, arguments: tuple[str, ...]) ->
         ranks_follow_cpus=shape.ranks_follow_cpus,
         visible=job.gpu.visible or fit.launcher.visible,
         bind=_who_binds(job, fit.launcher, several_ranks),
-        launches=not job.script or calls_launch(job.script, maybe=fit.launcher.name != "none"),
+        launches=not job.script or script_launches(job, maybe=fit.launcher.name != "none"),
         arguments=arguments,
         sources=(file, *(path for path in profile.files if path not in profile.built_in)),
     )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from hpcgen.errors import HpcgenError, Report, did_you_mean, in_order
 from hpcgen.launchers import LAUNCHERS
 from hpcgen.model import Launcher
+from hpcgen.resolve.header import raw_directives
 from hpcgen.resolve.limits import Breach, breaches
 from hpcgen.resolve.shape import Shape, resolve_shape
 from hpcgen.schedulers import scheduler_named
@@ -148,6 +149,8 @@ def _attempt(queue: str | None, layers: Sequence[Document], profile: Profile, ou
     found = breaches(shape.request, site, queue, job.gpu.memory if shape.request.gpus_per_node else None)
     if not job.cpus_per_task and not job.cpus_per_node and any(breach.key == "gpus_per_node" for breach in found):
         found = [breach for breach in found if breach.key != "cpus_per_task"]  # those CPUs only follow the GPUs
+    if found and not shape.request.gpus_per_node and _asks_for_gpus_raw(job, profile):
+        found = [breach for breach in found if breach.key != "gpus_per_node"]  # their number is not known
     if rules.require:
         implied = {"queue": queue or site.default_queue, "qos": queue and site.queues[queue].qos}
         given = implied | {"memory": shape.request.memory} | merged.data
@@ -157,6 +160,12 @@ def _attempt(queue: str | None, layers: Sequence[Document], profile: Profile, ou
     if rules.memory_per_cpu:  # it comes by itself, and cannot be asked for
         shape = shape._replace(request=shape.request._replace(memory=None))
     return Fit(queue, job, launcher, rules, shape, found, report)
+
+
+def _asks_for_gpus_raw(job: Job, profile: Profile) -> bool:
+    scheduler = scheduler_named(profile.scheduler)
+    # `with_header` reports the lines that cannot be read.
+    return any("gpus" in scheduler.roles(raw) for raw in raw_directives(scheduler, job.directives, "", Report("")))
 
 
 def _without_unfit_defaults(job: Job, stated: set[str]) -> Job:
