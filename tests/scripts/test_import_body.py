@@ -107,7 +107,7 @@ def test_an_interpreter_that_would_do_otherwise_is_refused(script, words):
         ("set -e\nmodule load blas\nprintenv OMP_NUM_THREADS", "1"),
         ("printenv OMP_NUM_THREADS\nexport OMP_NUM_THREADS=2", "3"),
         ("export A=$OMP_NUM_THREADS\nexport OMP_NUM_THREADS=2\nprintenv A", "3"),
-        ("module load missing\nconda activate missing\necho on", "on"),
+        ("module load missing || :\nconda activate missing\necho on", "on"),
         ("timeout 9 launch own", "own"),
         ("run=launch\n$run own", "own"),
     ],
@@ -172,7 +172,7 @@ def test_one_plain_launch_gets_a_launcher_for_other_schedulers():
 
 
 def test_a_launch_among_other_steps_becomes_launch():
-    body = "module load openmpi\nin=$(ls)\n{} ./solver $in > log\necho done\n"
+    body = "in=$(ls)\n{} ./solver $in > log\necho done\n"
     job = keys(bsub(*LSF_RANKS, body=body.format("mpirun -np 4")))
     assert (job["launcher"], job["script"]) == ("openmpi", body.format("launch"))
 

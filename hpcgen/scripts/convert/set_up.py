@@ -19,20 +19,16 @@ _PREPARES = re.compile(
     r'|eval "\$\(\S*conda shell\.bash hook\)"'
 )
 _STRICT_MODE = re.compile(r"set(?: -[eu]+| -[eu]*o (?:errexit|nounset|pipefail))+")
-_STOPS_AT_FAILURE = re.compile(r" -[a-z]*e|-[a-z]*o errexit")
 _WITH_DEFAULT = frozenset({"OMP_NUM_THREADS", "CUDA_DEVICE_ORDER", "PET_NPROC_PER_NODE"})
 _SURELY_SET = ("HOME", "USER", "PWD", "PATH", *PORTABLE_VARIABLES.values())
 _MODULE_NAME = re.compile(r"\w[\w./+@-]*")
 
 
-def take_set_up(draft: Draft, shell_options: str) -> None:
-    """Takes lines for as long as they come in the order in which the keys run.
-
-    A key stops the job if its module or environment fails to load, so such a line is taken only under `set -e`.
-    """
+def take_set_up(draft: Draft) -> None:
+    """Takes lines for as long as they come in the order in which the keys run."""
     keys: dict[str, Any] = {}
     settings: list[str] = []
-    stage, stops = 0, bool(_STOPS_AT_FAILURE.search(shell_options))
+    stage, first_load = 0, None
     for command in draft.script.body.commands[:MAX_LINES]:
         if command.start < draft.start:
             continue
@@ -41,12 +37,12 @@ def take_set_up(draft: Draft, shell_options: str) -> None:
         words = [draft.word(word) for word in command.words]
         if not keys and _STRICT_MODE.fullmatch(line := " ".join(words)):
             settings.append(f"{line}\n")
-            stops, draft.start = stops or bool(_STOPS_AT_FAILURE.search(line)), end
+            draft.start = end
             continue
         if not (found := _as_key(words)):
             break
         key, value = found
-        if not (stops or key.startswith("env.")) or _reads_a_default(command, keys):
+        if _reads_a_default(command, keys):
             break
         new_stage = _STAGE_OF[key.partition(".")[0]]
         if new_stage < stage or new_stage == stage == _STAGE_OF["conda"] or (key in keys and key.startswith("env.")):
@@ -56,6 +52,11 @@ def take_set_up(draft: Draft, shell_options: str) -> None:
             value = quoting.make_optional(value, unless={*_SURELY_SET, *assigned})
         keys[key] = keys[key] + value if key in keys else value
         stage, draft.start = new_stage, end
+        if first_load is None and key in ("modules", "conda", "venv"):
+            first_load = command.start
+    if first_load is not None:
+        message = "modules and environments that became keys now stop the job if they fail to load"
+        draft.note(first_load, message, "Remove any that the script has been doing without.")
     if stage:
         draft.keys |= keys
         draft.first_lines += settings
