@@ -14,6 +14,8 @@ from hpcgen.schedulers.client import Client, Record
 from hpcgen.spec.ids import JobId
 
 _SUFFIXES = (".out", ".err", ".log")
+_MAX_DEPTH = 3
+_TOKEN = re.compile(r"(%[0-9]*[A-Za-z]|%%)")
 _LONE_NUMBER = re.compile(r"(?<![^\W_])\d+(?![^\W_])")
 
 
@@ -27,14 +29,12 @@ def find_logs(scheduler: Scheduler, client: Client, job: JobId, records: Sequenc
     names = {name for record in records for name in (record.name, file_stem(record.name))}
     logs = {}
     # The copy that `submit` keeps tells the job's name, and where its logs go.
-    for script in [path for path in files if path.endswith(f"-{job.job}.sh")]:
+    for script in _kept_scripts(job, base):
         names.add(name := os.path.basename(script).removesuffix(f"-{job.job}.sh"))
         for log, is_error in _logs_in_header(scheduler, script):
             pattern = client.unescaped(log)
             files += _with_id(job, glob.escape(os.path.join(base, fixed_folder(pattern, name))))
-            fixed_name = "%".join(part.replace("%x", name) for part in pattern.split("%%"))
-            if os.path.isfile(path := os.path.join(base, fixed_name)):
-                logs[path] = is_error
+            logs |= dict.fromkeys(_filled_in(pattern, job, name, base), is_error)
     is_array = True if job.element else any(record.element for record in records) if records else None
     for path in files:
         stem, suffix = os.path.splitext(os.path.basename(path))
@@ -47,6 +47,33 @@ def find_logs(scheduler: Scheduler, client: Client, job: JobId, records: Sequenc
 
 def _with_id(job: JobId, folder_pattern: str) -> list[str]:
     return glob.glob(os.path.join(folder_pattern, f"*{glob.escape(job.job)}*"))
+
+
+def _kept_scripts(job: JobId, base: str) -> list[str]:
+    """The nearest ones, since a search of every folder could take long."""
+    for depth in range(_MAX_DEPTH + 1):
+        if found := glob.glob(os.path.join(glob.escape(base), *["*"] * depth, f"*-{glob.escape(job.job)}.sh")):
+            return found
+    return []
+
+
+def _filled_in(pattern: str, job: JobId, name: str, base: str) -> list[str]:
+    """The files that the pattern gives for this job. Nothing, if they vary and do not have its id."""
+    pieces = _TOKEN.split(os.path.join(base.replace("%", "%%"), pattern))
+    tokens = [piece[-1] for piece in pieces[1::2]]
+    if not set(tokens) <= {"x", "%"} and not set(tokens) & set("jJA"):
+        return []
+    fixed = {"x": name, "%": "%"}
+    forms = {**dict.fromkeys("jJA", f"0*{re.escape(job.job)}"), **dict.fromkeys("aI", r"(\d+)")}
+    wild, exact = glob.escape(pieces[0]), re.escape(pieces[0])
+    for token, text in zip(tokens, pieces[2::2], strict=True):
+        if token in fixed:
+            text = fixed[token] + text
+        else:
+            wild, exact = f"{wild}*", exact + forms.get(token, "[^/]*")
+        wild, exact = wild + glob.escape(text), exact + re.escape(text)
+    matches = (re.fullmatch(exact, path) for path in glob.glob(wild) if os.path.isfile(path))
+    return [found[0] for found in matches if found and (not found.groups() or job.includes([int(found[1])]))]
 
 
 def _logs_in_header(scheduler: Scheduler, script: str) -> Iterator[tuple[str, bool]]:

@@ -166,10 +166,12 @@ def case_of(plan: Plan) -> Case:
 
 
 def _own_text(plan: Plan) -> str:
+    """Quoted text counts, since `bash -c` or `eval` may run it."""
     job = plan.job
-    command = job.command if isinstance(job.command, tuple) else (job.command,)
-    texts = (plan.site.setup, job.init, job.setup, job.script, job.cleanup, *command, *job.env.values())
-    return "\n".join(filter(None, texts))
+    command, words = ("", job.command) if isinstance(job.command, tuple) else (job.command, ())
+    shell = filter(None, (plan.site.setup, job.init, job.setup, job.script, job.cleanup, command))
+    without_comments = (scan(text).code if "#" in text else text for text in shell)
+    return "\n".join([*without_comments, *words, *filter(None, job.env.values())])
 
 
 def _has_paths(cleanup: str) -> bool:

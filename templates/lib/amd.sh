@@ -19,11 +19,11 @@ hpcgen_list_amd_gpus() {
     done
 } 2>/dev/null
 
-# HIP applies these to what ROCr's list leaves, so beside it they would filter a second time.
+# Leaves the first list that is set, as ROCr's. HIP would apply any other to what that one leaves.
 hpcgen_keep_one_filter() {
     local _name
-    for _name in {HIP,CUDA}_VISIBLE_DEVICES GPU_DEVICE_ORDINAL; do # LSF sets the last
-        [[ -v ROCR_VISIBLE_DEVICES || ! -v $_name ]] || export ROCR_VISIBLE_DEVICES=${!_name}
+    for _name in "$@" {ROCR,HIP,CUDA}_VISIBLE_DEVICES GPU_DEVICE_ORDINAL; do
+        [[ -v $_name ]] && export ROCR_VISIBLE_DEVICES=${!_name} && break
     done
     unset HIP_VISIBLE_DEVICES CUDA_VISIBLE_DEVICES GPU_DEVICE_ORDINAL
 }

@@ -59,3 +59,21 @@ def test_a_log_is_shown_while_the_scheduler_is_down(fake):
     assert [result.returncode for result in (shown, followed, unknown)] == [0, 1, 1]
     assert (shown.stdout, followed.stdout, unknown.stdout) == (*["==> a-9.out <==\nwords\n"] * 2, "")
     assert all("Unable to contact" in result.stderr for result in (shown, followed, unknown))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "own", "others"),
+    [
+        ("%x.o%j", "a.o9", "a.o19"),
+        ("o.%4j", "o.0009", "o.0090"),
+        ("b/c/d/%x-%j.txt", "b/c/d/a-9.txt", "b/c/d/a-91.txt"),
+        ("%x-%A-%a.out", "a-9-3.out", "a-8-9.txt"),
+    ],
+)
+def test_the_kept_script_names_the_log_in_any_form(fake, pattern, own, others):
+    fake("squeue", "exit 1")
+    Path(own).parent.mkdir(parents=True, exist_ok=True)
+    Path(own).with_name("a-9.sh").write_text(f"#!/bin/bash\n#SBATCH --output={pattern}\n")
+    Path(own).write_text("own\n")
+    Path(others).write_text("another's\n")
+    assert cli("logs", "9", "-p", "slurm").stdout == f"==> {own} <==\nown\n"

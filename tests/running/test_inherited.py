@@ -53,6 +53,25 @@ def test_an_array_and_memory_from_the_command_line_stand(slurm):
     assert printed(done.log, "SEEN") == [["3", "7"], ["5", "7"]]
 
 
+def test_a_childs_mpirun_does_not_place_ranks_as_its_parent_did(slurm):
+    done = submitted_by(
+        slurm, {"launcher": "openmpi", "tasks": 2}, {"tasks": 3, "launcher": "mpi", "script": "mpirun echo SEEN it"}
+    )
+    assert printed(done.log, "SEEN") == [["it"]] * 3, done.log
+
+
+def test_a_rank_that_sbatch_is_given_stands(slurm):
+    done = slurm.run(render({"command": "echo SEEN $RANK $WORLD_SIZE"}), "--export=ALL,RANK=1,WORLD_SIZE=2")
+    assert printed(done.log, "SEEN") == [["1", "2"]]
+
+
+def test_lsfs_list_of_amd_gpus_comes_before_any_other(tmp_path):
+    job, profile = {"gpus_per_node": 1, "command": "echo $ROCR_VISIBLE_DEVICES"}, write_profile(tmp_path, AMD)
+    assert (
+        shown(tmp_path, job, profile, GPU_DEVICE_ORDINAL="2", ROCR_VISIBLE_DEVICES="0", CUDA_VISIBLE_DEVICES="") == "2"
+    )
+
+
 def test_the_users_own_settings_stand(tmp_path):
     env = {"RANK": "8", "MASTER_PORT": "1", "TEMP": "0.7", "OMPI_MCA_pmix": "a", "PMIX_MCA_gds": "hash"}
     assert shown(tmp_path, {"command": ["printenv", *env]}, **env).split() == list(env.values())
@@ -126,11 +145,13 @@ def test_the_jobs_conda_environment_comes_before_its_modules(tmp_path, levels):
         ({"nodes": 2, "launcher": "srun"}, ["0 n1", "1 n2"]),
         ({"nodes": 2, "launcher": "openmpi"}, ["0 n1", "1 n2"]),
         ({}, ["0 n1"]),
+        ({"command": "srun bash -c 'echo SEEN $(uname -n) $CUDA_VISIBLE_DEVICES'"}, ["n1 0"]),
         ({"cleanup": "echo SEEN cleanup $(uname -n)"}, ["0 n1", "cleanup n1"]),
     ],
 )
 def test_under_salloc_the_program_runs_on_the_nodes(slurm, keys, expected):
     job = {"gpus_per_node": 1, "command": 'echo SEEN $HPCGEN_RANK $(uname -n) $MASTER_ADDR; [[ $1 == "a b" ]]'} | keys
+    slurm.alone()
     (slurm.folder / "job.sh").write_text(render(job))
     nodes = "n[1-2]" if "nodes" in keys else "n1"
     done = slurm.command("salloc", f"--nodelist={nodes}", "--gres=gpu:1", "bash", "job.sh", "a b")

@@ -16,6 +16,7 @@ BODIES = [
     "false\necho goes on\nexit 3",
     'echo "$1|$#|${OMP_NUM_THREADS-unset}"',
     "export OMP_NUM_THREADS=${OMP_NUM_THREADS:-8}\nprintenv OMP_NUM_THREADS",
+    "set -euo pipefail\nexport OUT=$SCRATCH/run\necho rm $OUT",
     "A=1\nprintenv A || echo not exported",
     "export A=~/x\nexport B='a  $b'\nexport C=\"$A y\"\nexport D=010\nexport E=null\nprintenv A B C D E",
     "export A=1\nexport A=2$A\necho $A",
@@ -131,11 +132,11 @@ def test_a_warning_signal_still_finds_the_trap_of_an_sh_script():
 
 
 def test_leading_lines_become_keys_in_a_script_that_stops_at_a_failure():
-    body = "set -eu\nmodule purge\n# Why.\nmodule load a/1 b\nmodule add c\nconda activate ml\n"
+    body = "set -e\nmodule purge\n# Why.\nmodule load a/1 b\nmodule add c\nconda activate ml\n"
     body += "export A=$HOME/x\ncd run\nmodule load d"
     job = keys(sbatch("-t 5", body=body))
     assert (job["init"], job["modules"], job["conda"]) == ("module purge\n", ["a/1", "b", "c"], "ml")
-    assert (job["env"]["A"], job["script"]) == ("$HOME/x", "set -eu\ncd run\nmodule load d\n")
+    assert (job["env"]["A"], job["script"]) == ("$HOME/x", "set -e\ncd run\nmodule load d\n")
     assert (
         keys(sbatch("-t 5", body='. "$HOME/my env/bin/activate"\n./a', shebang="#!/bin/bash -e"))["venv"]
         == "$HOME/my env"
@@ -146,6 +147,7 @@ def test_leading_lines_become_keys_in_a_script_that_stops_at_a_failure():
     "body",
     [
         "cd x\nmodule load a",
+        "conda activate a\n./program\nconda deactivate",
         "module load $WHICH",
         "module load a || exit",
         "module load a 2>/dev/null",
@@ -172,7 +174,7 @@ def test_one_plain_launch_gets_a_launcher_for_other_schedulers():
 
 
 def test_a_launch_among_other_steps_becomes_launch():
-    body = "in=$(ls)\n{} ./solver $in > log\necho done\n"
+    body = "in=$(ls)\nmodule load openmpi\n{} ./solver $in > log\necho done\n"
     job = keys(bsub(*LSF_RANKS, body=body.format("mpirun -np 4")))
     assert (job["launcher"], job["script"]) == ("openmpi", body.format("launch"))
 

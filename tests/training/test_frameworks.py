@@ -64,7 +64,7 @@ def test_slurms_numbers_are_each_ranks_own_under_any_launcher(slurm, launcher):
         ({"gpus_per_node": 2, "command": "show"}, "hidden"),
         ({"gpus_per_node": 2, "script": "show"}, "hidden"),
         ({"gpus_per_node": 2, "command": "show", "checkpoint": {}, "walltime": "1h"}, "hidden"),
-        ({"cpus_per_task": 2, "command": "show"}, "hidden"),
+        ({"cpus_per_task": 2, "script": "# no srun, no $SLURM_NTASKS\nshow"}, "hidden"),
         ({"gpus_per_node": 1, "command": "show"}, "1"),
         ({"gpus_per_node": 2, "command": "show $SLURM_NTASKS"}, "1"),
         ({"gpus_per_node": 2, "script": "show srun"}, "1"),

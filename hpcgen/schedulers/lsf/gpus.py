@@ -11,7 +11,7 @@ from hpcgen.units import divide_up, format_size
 MIG_SLICES = frozenset(
     {f"{gi}" for gi in (1, 2, 3, 4, 7)} | {f"{gi}/{ci}" for gi in (1, 2, 3, 4, 7) for ci in range(1, gi + 1)}
 ) - {"4/3", "7/5", "7/6"}
-# Any of these would come before LSF's own for AMD, which is the last.
+# LSF's own for AMD is the last. Without it, any of the others would count.
 _AMD_LISTS = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 
 

@@ -209,8 +209,9 @@ class Layout:
         lines = []
         if self.tasks and not self.at_most:
             lines.append("unset SLURM_NTASKS_PER_NODE\n")  # the keys give --ntasks-per-node in place of --ntasks
-        # A rendered script hides it from one task with several GPUs, unless the job names it.
-        if (self.tasks or self.at_most) and self.reading.ranks == 1 and (self.reading.gpus_per_node or 0) > 1:
+        # A rendered script hides it from one task with several GPUs or CPUs, unless the job names it.
+        devices = self.reading.gpus_per_node or self.cpus_per_task or 1
+        if (self.tasks or self.at_most) and self.reading.ranks == 1 and devices > 1:
             lines.append("export SLURM_NTASKS\n")
         if lines:
             self.reading.add([], {"init": "".join(lines)}, at_home=("init",))

@@ -33,7 +33,7 @@ def import_body(script: Script, reading: Reading, site: Site, *, set_up: bool, l
     renamed = _make_variables_portable(draft, reading) if is_shell([shell.program]) else {}
     if shell.is_batch_shell:
         if set_up:
-            take_set_up(draft)
+            take_set_up(draft, f"{shell.line} {shell.options}")
         _keep_top_level_meaning(draft)
     _keep_defaults_out(draft, reading)
     replaced = range(0)

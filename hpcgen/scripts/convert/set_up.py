@@ -19,12 +19,13 @@ _PREPARES = re.compile(
     r'|eval "\$\(\S*conda shell\.bash hook\)"'
 )
 _STRICT_MODE = re.compile(r"set(?: -[eu]+| -[eu]*o (?:errexit|nounset|pipefail))+")
+_STOPS_AT_UNSET = re.compile(r" -[a-z]*u|nounset")
 _WITH_DEFAULT = frozenset({"OMP_NUM_THREADS", "CUDA_DEVICE_ORDER", "PET_NPROC_PER_NODE"})
 _SURELY_SET = ("HOME", "USER", "PWD", "PATH", *PORTABLE_VARIABLES.values())
 _MODULE_NAME = re.compile(r"\w[\w./+@-]*")
 
 
-def take_set_up(draft: Draft) -> None:
+def take_set_up(draft: Draft, shell_options: str) -> None:
     """Takes lines for as long as they come in the order in which the keys run."""
     keys: dict[str, Any] = {}
     settings: list[str] = []
@@ -42,7 +43,7 @@ def take_set_up(draft: Draft) -> None:
         if not (found := _as_key(words)):
             break
         key, value = found
-        if _reads_a_default(command, keys):
+        if _reads_a_default(command, keys) or _must_stay(key, draft, " ".join([shell_options, *settings])):
             break
         new_stage = _STAGE_OF[key.partition(".")[0]]
         if new_stage < stage or new_stage == stage == _STAGE_OF["conda"] or (key in keys and key.startswith("env.")):
@@ -62,6 +63,13 @@ def take_set_up(draft: Draft) -> None:
         draft.first_lines += settings
     else:
         draft.start = 0
+
+
+def _must_stay(key: str, draft: Draft, shell_options: str) -> bool:
+    """`env` would let an unset variable pass, and `conda` leaves no environment to go back to."""
+    if key.startswith("env."):
+        return bool(_STOPS_AT_UNSET.search(shell_options))
+    return key == "conda" and "deactivate" in draft.script.body.code
 
 
 def _reads_a_default(command: Command, keys: dict[str, Any]) -> bool:

@@ -315,8 +315,8 @@ unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} PMI_{RANK,SI
     ${SLURM_STEP_ID:+SLURM_MPI_TYPE} SLURM_{GPUS,GPUS_PER_NODE,GPUS_PER_TASK,GPUS_PER_SOCKET} \
     SLURM_{GPU_BIND,TRES_BIND,TRES_PER_TASK,CPUS_PER_GPU} SLURM_{NTASKS_PER_GPU,DISTRIBUTION,HINT,CPU_BIND} \
     ${!SLURM_STEP_*} SLURM_MEM_PER_{NODE,CPU,GPU}
-[[ -v PMIX_RANK ]] && unset $(compgen -e | grep -E '^(PMIX_(RANK|NAME|SERV)|OMPI_(.*(RANK|SIZE)|MCA_(ess|orte|pmix)))')
-[[ ! -v LOCAL_RANK && ! (-v RANK && -v WORLD_SIZE) ]] || # alone, RANK may be a setting of the user's
+[[ -v PMIX_RANK ]] && unset $(compgen -e | grep -E '(PMIX|OMPI)_(.*(RANK|SIZE)|NAME|SERV|MCA_(ess|orte|pmi|.*policy))')
+[[ ! -v LOCAL_RANK && ! (-v RANK && -v WORLD_SIZE) || ${SLURM_EXPORT_ENV-} == *RANK=* ]] || # unless they are the user's
     unset {,LOCAL_,NODE_,GROUP_}RANK {,LOCAL_}WORLD_SIZE MASTER_{ADDR,PORT} ${!TORCHELASTIC_*}
 for hpcgen_name in XDG_RUNTIME_DIR TMPDIR TMP TEMP; do
     [[ ${!hpcgen_name-} != /* || -w ${!hpcgen_name} ]] || mkdir -m 700 "${!hpcgen_name}" 2>&- || unset "$hpcgen_name"

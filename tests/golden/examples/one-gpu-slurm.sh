@@ -61,8 +61,8 @@ hpcgen_finish() { # a job may keep its GPUs while any of its processes lives: th
 read -r HOSTNAME </proc/sys/kernel/hostname # the submitter's variables come along: drop a login's and an outer job's
 unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} PMI_{RANK,SIZE,FD,PORT} ${!MPI_LOCAL*} \
     PMIX_MCA_preg JAX_LOCAL_DEVICE_IDS ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ${!SLURM_STEP_*} SLURM_MEM_PER_{CPU,GPU}
-[[ -v PMIX_RANK ]] && unset $(compgen -e | grep -E '^(PMIX_(RANK|NAME|SERV)|OMPI_(.*(RANK|SIZE)|MCA_(ess|orte|pmix)))')
-[[ ! -v LOCAL_RANK && ! (-v RANK && -v WORLD_SIZE) ]] || # alone, RANK may be a setting of the user's
+[[ -v PMIX_RANK ]] && unset $(compgen -e | grep -E '(PMIX|OMPI)_(.*(RANK|SIZE)|NAME|SERV|MCA_(ess|orte|pmi|.*policy))')
+[[ ! -v LOCAL_RANK && ! (-v RANK && -v WORLD_SIZE) || ${SLURM_EXPORT_ENV-} == *RANK=* ]] || # unless they are the user's
     unset {,LOCAL_,NODE_,GROUP_}RANK {,LOCAL_}WORLD_SIZE MASTER_{ADDR,PORT} ${!TORCHELASTIC_*}
 for hpcgen_name in XDG_RUNTIME_DIR TMPDIR TMP TEMP; do
     [[ ${!hpcgen_name-} != /* || -w ${!hpcgen_name} ]] || mkdir -m 700 "${!hpcgen_name}" 2>&- || unset "$hpcgen_name"
