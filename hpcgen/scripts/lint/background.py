@@ -15,6 +15,8 @@ _IS_QUICK = re.compile(
 )
 _SETTLES = re.compile(r"(?:builtin )?(?:wait|jswait|fg|kill|pkill|killall|jskill|scancel|sleep)(?: |$)")
 _WAITS_FOR_ONE = ("wait $!", "wait ${!}", "wait -n")
+_WAITS = re.compile(r"wait(?: |$)")
+_DISOWNS = re.compile(r"disown(?: -a| \$!)?$")
 _ENDLESS = re.compile(r"while (?:true|:|\[+ 1 \]+)(?![^\s;])")
 _ASKS_FOR_A_JOB = re.compile(rf"(?i)\bif .{{0,200}}(?:{JOB_ID}|scheduler)")
 _PIPED_GROUP = re.compile(r"(?:^|[;&])[ \t]*(?:[)}]|done|fi)[ \t]*(?:2>&1[ \t]*)?\|(?!\|)", re.MULTILINE)
@@ -24,9 +26,29 @@ _INTERPRETER = re.compile(r"python|sh$|julia|Rscript")
 
 
 def check_waits(script: Script, calls: Sequence[Call]) -> None:
-    if not script.body.backgrounds or any(re.match(r"trap .*\bwait\b", call.text) for call in calls):
+    if any(re.match(r"trap .*\b(?:js)?wait\b", call.text) for call in calls):
         return
-    steps = find_steps(script.body, calls)
+    if script.body.backgrounds or any(map(_is_immediate, calls)):
+        steps = find_steps(script.body, calls)
+        _check_immediate(script, steps)
+        _check_ampersands(script, steps)
+
+
+def _is_immediate(call: Call) -> bool:
+    launch = call.launch
+    return launch is not None and launch.launcher == "jsrun" and launch.option("-i", "--immediate") is not None
+
+
+def _check_immediate(script: Script, steps: Sequence[Step]) -> None:
+    last = max((index for index, step in enumerate(steps) if _is_immediate(step.call)), default=None)
+    if last is None:
+        return
+    if not any(_takes_time(one, steps[last]) and not _WAITS.match(one.call.text) for one in steps[last + 1 :]):
+        message = "this jsrun returns at once, and the end of the job cuts its tasks off"
+        script.findings.error("no-wait", steps[last].call.line, message, "Add `jswait all` after the last one.")
+
+
+def _check_ampersands(script: Script, steps: Sequence[Step]) -> None:
     last = max((index for index, step in enumerate(steps) if _is_background_work(step)), default=None)
     if last is None or _may_be_outside_a_job(script, steps[last].call):
         return
@@ -36,7 +58,10 @@ def check_waits(script: Script, calls: Sequence[Call]) -> None:
     # What reads a group's output waits for all that hold the pipe.
     if step.call.command.nested and _PIPED_GROUP.search(script.body.code, step.call.command.start):
         return
+    if _reads_a_fifo(script, steps[last + 1 :]):
+        return
     slow = [later for later in steps[last + 1 :] if _takes_time(later, step)]
+    vain = _vain_waits(steps, last)
     if not slow:
         message = "the script ends without waiting for this, and the end of the job cuts it off"
         # Without cgroups, a scheduler may lose track of a plain program, which then runs on outside the job.
@@ -45,7 +70,11 @@ def check_waits(script: Script, calls: Sequence[Call]) -> None:
     elif all(_waits_in_another_shell(one, step) for one in slow) and "lastpipe" not in script.body.code:
         message = "a loop after `|` runs in a shell of its own, so `wait` returns at once and the job cuts this off"
         script.findings.error("no-wait", step.call.line, message, "Feed the loop with `done < <(COMMAND)`.")
-    elif left := _left_running(steps):
+    elif len(vain) == len(slow):
+        message = "`wait` knows only its own shell's jobs, and none that is disowned, so the job's end cuts this off"
+        remedy = "Keep the `&` and the `wait` out of parentheses and pipes, with no `disown`."
+        script.findings.error("no-wait", step.call.line, message, remedy, mild=not script.use.launches)
+    elif left := _left_running([one for index, one in enumerate(steps) if index not in vain]):
         message = "nothing waits for this launch, so it is cut off if the rest of the script ends first"
         script.findings.note("no-wait", left.call.line, message, "Add a plain `wait` after the last `&`.")
 
@@ -69,6 +98,29 @@ def _takes_time(step: Step, started: Step) -> bool:
 
 def _waits_in_another_shell(step: Step, started: Step) -> bool:
     return step.call.text == "wait" and any(loop.is_piped and loop not in step.loops for loop in started.loops)
+
+
+def _reads_a_fifo(script: Script, steps: Sequence[Step]) -> bool:
+    """The reader ends only when the writer has."""
+    fifos = {word.text.strip('"') for one in script.body.calls("mkfifo") for word in one.arguments[1:]}
+    readers = (step.call.command for step in steps if step.call.command.program in ("cat", "tee", "read"))
+    return any(word.text.strip('"') in fifos for one in readers if one.after != "&" for word in one.all_words)
+
+
+def _vain_waits(steps: Sequence[Step], last: int) -> set[int]:
+    """The places of the waits that cannot see what the last `&` started."""
+    started = steps[last]
+    # A monitor is detached on purpose, so that `wait` is for the rest.
+    is_main_work = started.call.launch and not _SERVES.search(started.call.text)
+    if not is_main_work and any(_is_background_work(one) and not one.subshells for one in steps[:last]):
+        return set()
+    vain, is_disowned = set(), False
+    for index, step in enumerate(steps[last + 1 :], last + 1):
+        is_disowned = is_disowned or bool(_DISOWNS.match(step.call.text))
+        is_piped = not {step.call.command.before, step.call.command.after}.isdisjoint(("|", "|&"))
+        if _WAITS.match(step.call.text) and (is_disowned or is_piped or step.subshells != started.subshells):
+            vain.add(index)
+    return vain
 
 
 def _left_running(steps: Sequence[Step]) -> Step | None:

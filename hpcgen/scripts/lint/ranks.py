@@ -155,7 +155,7 @@ def _check_sharing(script: Script, reading: Reading, launch: Launch, line: int) 
             message = f"{sharing}, taking turns; the GPU count is for each node, not for each rank"
             remedy = f"If each is to have its own, ask for {ranks} GPUs per node."
             script.findings.note("shared-gpu", line, message, remedy)
-    binds = binds_gpus(reading, launch)
+    binds = binds_gpus(script, reading, launch, launch.command)
     if gpus > 1 and not binds and not script.mentions(_CHOOSES_GPUS) and not script.mentions(STARTS_WORKERS):
         message = (
             f"nothing gives each of a node's {ranks} ranks a GPU, so unless the program chooses, all use the first"

@@ -5,14 +5,19 @@ from collections.abc import Sequence
 
 from hpcgen.errors import counted
 from hpcgen.schedulers.reading import Reading
-from hpcgen.scripts.launches import NAMES_A_LAUNCHER
+from hpcgen.scripts.launches import NAMES_A_LAUNCHER, RANK_VARIABLE
 from hpcgen.scripts.lint.calls import Call
 from hpcgen.scripts.lint.counts import CHORES, ranks_in_all
 from hpcgen.scripts.lint.starters import Starter, find_starter
 from hpcgen.scripts.source import Script
 
 _REMOTE_SHELLS = r"ssh|pdsh|clush|lsrun|lsgrun|parallel"
-_MAY_REACH_NODES = re.compile(rf"\b(?:{_REMOTE_SHELLS}|deepspeed|ray|dask|source)\b|\.sh\b|hostfile|NODELIST|_HOSTS")
+# Another file may hold the launch, unless it only activates an environment.
+_MAY_REACH_NODES = re.compile(
+    rf"\b(?:{_REMOTE_SHELLS}|deepspeed|ray|dask)\b|hostfile|NODELIST|_HOSTS"
+    r"|\bsource\b(?![^\n;&|]{0,200}[ /](?:activate|conda\.sh)\b)|(?<!/conda)\.sh\b"
+)
+_MONITORS = ("nvidia-smi", "rocm-smi", "dcgmi", "dstat", "vmstat", "iostat", "mpstat", "sar", "top")
 _REMOTE_SHELL = re.compile(rf"(?:^|[\s/])(?:{_REMOTE_SHELLS}) ")
 # Anything else in front of torchrun may be a site's own launcher.
 _STAYS_HERE = re.compile(
@@ -22,6 +27,7 @@ _STAYS_HERE = re.compile(
 _SELF = re.compile(r"\$\{?(?:0|BASH_SOURCE)")
 _LOOPBACK = re.compile(r"""["']?(?:localhost|127\.0\.0\.1)\b""")
 _OPTIONS_BY_VARIABLE = re.compile(r"\bPET_(?:NODE_RANK|RDZV_BACKEND)")
+_NODES_BY_VARIABLE = re.compile(r"\bPET_NNODES")
 _NODES = "nnodes?|num_machines|num_nodes"
 _MEETING_POINT = "rdzv_endpoint|master_addr|main_process_ip"
 _NODE_RANK = "node_rank|machine_rank"
@@ -44,13 +50,17 @@ def check_nodes_meet(script: Script, reading: Reading, calls: Sequence[Call]) ->
 
 def _may_start_others(calls: Sequence[Call], starters: Sequence[Starter]) -> bool:
     """Whether the other nodes may get their share elsewhere in the script."""
-    remote = [call for call in calls if call.launch or _REMOTE_SHELL.search(call.text)]
+    remote = [call for call in calls if (call.launch or _REMOTE_SHELL.search(call.text)) and not _only_watches(call)]
     if any(call.command.in_background or _SELF.search(call.text) or call.text.endswith("&") for call in remote):
         return True
     # A launcher may call a function.
     if remote and any(one.call.command.in_function for one in starters):
         return True
     return any(NAMES_A_LAUNCHER.search(one.before) or _REMOTE_SHELL.search(one.before) for one in starters)
+
+
+def _only_watches(call: Call) -> bool:
+    return bool(call.launch and call.launch.program and call.launch.program[0].name in (*_MONITORS, *CHORES))
 
 
 def _runs_once(starter: Starter) -> bool:
@@ -108,6 +118,22 @@ def _check_copies(script: Script, reading: Reading, starter: Starter) -> None:
             _check_alone(script, reading, starter)
         elif copies != 1:
             _check_meeting(script, starter)
+    elif stated is None and (copies or 1) > 1 and (reading.nodes or 1) > 1:
+        _note_separate_runs(script, starter)
+
+
+def _note_separate_runs(script: Script, starter: Starter) -> None:
+    if not starter.name.startswith("torch") or not starter.has_all_options or script.mentions(_NODES_BY_VARIABLE):
+        return
+    # Copies that are told their rank are meant to differ.
+    if starter.option("standalone") is not None and not RANK_VARIABLE.search(starter.call.text):
+        message = f"with --standalone, each node's {starter.name} is a run of its own"
+    elif starter.option("rdzv_backend") == "c10d":
+        message = f"with no --nnodes, {starter.name} makes a run of one node, which the others cannot join"
+    else:
+        return
+    remedy = "For one run, give --nnodes and an --rdzv_endpoint on the first host, with no --standalone."
+    script.findings.note("rendezvous", starter.call.line, message, remedy)
 
 
 def _check_meeting(script: Script, starter: Starter) -> None:

@@ -14,6 +14,7 @@ _LOOP_WORD = re.compile(
     r"(?:^|[;&({]|(?<!\|)(\|)(?:[ \t]*\\?\n)?|\b(?:do|then|else) )[ \t]{0,80}(for|while|until|done)(?![^\s;&|()<>])",
     re.MULTILINE,
 )
+_EXIT_TRAP = re.compile(r"trap .* (?:EXIT|exit|0)(?: |$)")
 
 
 class Loop(NamedTuple):
@@ -27,12 +28,14 @@ class Step(NamedTuple):
     call: Call
     loops: tuple[Loop, ...]
     """Those that it is in, also by way of a function."""
+    subshells: tuple[int, ...]
+    """Likewise, where each of the parentheses around it opens."""
     is_ampersand: bool
     """An `&` is a step of its own, after what it applies to. It has the last command of that as its call."""
 
 
 def find_steps(body: Body, calls: Sequence[Call]) -> list[Step]:
-    """With the steps of a function in place of each call of it."""
+    """With the steps of a function in place of each call of it, and at the end the waits of an EXIT trap."""
     events = {call.command.start: (call, False) for call in calls}
     events |= {offset: (call, True) for offset, call in _ampersands(body, calls)}
     offsets, loops = sorted(events), dict(_open_loops(body))
@@ -40,7 +43,15 @@ def find_steps(body: Body, calls: Sequence[Call]) -> list[Step]:
     steps: list[Step] = []
     visits = 0
 
-    def add(some: Sequence[int], outer: tuple[Loop, ...], callers: tuple[str, ...]) -> None:
+    def inside(span: range) -> list[int]:
+        return offsets[bisect.bisect(offsets, span.start) : bisect.bisect_left(offsets, span.stop)]
+
+    shells: dict[int, tuple[int, ...]] = dict.fromkeys(offsets, ())
+    for subshell in _subshells(body):
+        for offset in inside(subshell):
+            shells[offset] += (subshell.start,)
+
+    def add(some: Sequence[int], outer: tuple[Loop, ...], shell: tuple[int, ...], callers: tuple[str, ...]) -> None:
         nonlocal visits
         for offset in some:
             visits += 1
@@ -49,13 +60,41 @@ def find_steps(body: Body, calls: Sequence[Call]) -> list[Step]:
             name = call.command.program
             span = None if is_ampersand or name in callers else body.functions.get(name)
             if span and len(callers) < MAX_NESTING and visits < _MAX_STEPS:
-                inside = offsets[bisect.bisect(offsets, span.start) : bisect.bisect_left(offsets, span.stop)]
-                add(inside, around, (*callers, name))
+                add(inside(span), around, shell + shells[offset], (*callers, name))
             else:
-                steps.append(Step(call, around, is_ampersand))
+                steps.append(Step(call, around, shell + shells[offset], is_ampersand))
 
-    add([offset for offset in offsets if not events[offset][0].command.in_function], (), ())
-    return steps
+    add([offset for offset in offsets if not events[offset][0].command.in_function], (), (), ())
+    end = next((index for index, step in enumerate(steps) if _always_exits(step.call)), len(steps))
+    del steps[end:]
+    traps = " ".join(step.call.text for step in steps if _EXIT_TRAP.match(step.call.text))
+    for name in body.functions.keys() & re.split(r"[\s;&|]+", traps):
+        add(inside(body.functions[name]), (), (), (name,))
+    return steps[:end] + [step for step in steps[end:] if step.call.command.program in ("wait", "jswait")]
+
+
+def _always_exits(call: Call) -> bool:
+    command = call.command
+    is_plain = command.before in ("", ";", "&") and command.after in ("", ";")
+    return command.program == "exit" and is_plain and not command.nested
+
+
+def _subshells(body: Body) -> Iterator[range]:
+    """From the parentheses that are in no word or here-document."""
+    spans = [(word.start, word.end) for command in body.commands for word in command.all_words]
+    spans += [(start, end) for _, start, end in body.documents]
+    marks = list(body.code)
+    for start, end in spans:
+        marks[start:end] = " " * (end - start)
+    opened: list[int] = []
+    for found in re.finditer("[()]", "".join(marks)):
+        if found[0] == "(":
+            opened.append(found.start())
+        elif opened:
+            start = opened.pop()
+            # A pattern of `case` ends in a parenthesis too.
+            if len(opened) < MAX_NESTING and not re.search(r"\bcase ", body.code[start : found.start()]):
+                yield range(start, found.start())
 
 
 def _ampersands(body: Body, calls: Sequence[Call]) -> Iterator[tuple[int, Call]]:
