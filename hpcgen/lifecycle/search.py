@@ -27,7 +27,7 @@ def find_logs(scheduler: Scheduler, client: Client, job: JobId, records: Sequenc
     base = (records[0].folder if records else None) or ""
     files = _with_id(job, glob.escape(base)) + _with_id(job, os.path.join(glob.escape(base), "*"))
     names = {name for record in records for name in (record.name, file_stem(record.name))}
-    logs = {}
+    logs: dict[str, bool] = {}
     # The copy that `submit` keeps tells the job's name, and where its logs go.
     for script in _kept_scripts(job, base):
         names.add(name := os.path.basename(script).removesuffix(f"-{job.job}.sh"))
