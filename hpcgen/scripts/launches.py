@@ -33,6 +33,7 @@ _NO_VALUE = re.compile(
     r"|kill-on-bad-exit|whole|multi-prog|preserve-env|report-bindings|display-\w+|tag-output|timestamp-output|gpu|aff"
     r"|allow-run-as-root|use-hwthread-cpus|pernode|genvall|genvnone|envall|print-rank-map|lsf|no-[\w-]+|bind-to-\w+)"
 )
+_JSRUN_FLAGS = frozenset({"-i", "--immediate"})  # srun's -i names a file
 
 
 class Launch(NamedTuple):
@@ -73,20 +74,20 @@ def find_launches(commands: Iterable[Command]) -> Iterator[Launch]:
         # `time`, `env`, `timeout` or a profiler may stand in front.
         for index, word in enumerate(words):
             if found := _TASK_LAUNCHER.fullmatch(word.text.rpartition("/")[2]):
-                options, program = _options(words[index + 1 :])
+                options, program = _options(found[1], words[index + 1 :])
                 if not any(name in _ONLY_ASKS for name, _ in options):
                     yield Launch(command, found[1], word, options, program)
                 break
 
 
-def _options(words: list[Word]) -> tuple[list[tuple[str, str | None]], list[Word]]:
+def _options(launcher: str, words: list[Word]) -> tuple[list[tuple[str, str | None]], list[Word]]:
     options: list[tuple[str, str | None]] = []
     index = 0
     while index < len(words) and (text := words[index].text).startswith("-"):
         index += 1
         if glued := re.fullmatch(r"(--?[\w-]+)=(.*)", text, re.DOTALL) or _GLUED.fullmatch(text):
             options.append((glued[1], glued[2]))
-        elif _NO_VALUE.fullmatch(text):
+        elif _NO_VALUE.fullmatch(text) or (launcher == "jsrun" and text in _JSRUN_FLAGS):
             options.append((text, None))
         else:
             end = index + 1 + (text in _TWO_VALUES)
