@@ -79,7 +79,8 @@ def test_accounting_knows_what_slurm_has_forgotten(slurm_user):
     wait_until(lambda: cluster.log(again))
     cluster.command("scontrol", "requeue", again)
     wait_until(lambda: cluster.command("squeue", "-h", "-j", again, "-o", "%T").stdout == "PENDING\n")
-    cluster.command("scontrol", "update", f"job={again}", "StartTime=now")
+    # A node refuses a run that starts in the second in which the last one ended.
+    cluster.command("scontrol", "update", f"job={again}", "StartTime=now+2")
     wait_until(
         lambda: cluster.command("squeue", "-h", "-t", "F", "-n", "late", "-o", "%Z").stdout.count(str(user.folder))
     )
