@@ -153,7 +153,7 @@ def logs(
         _show_without_scheduler(scheduler, client, job, outage, keep_reading=keep_reading)
         return
     is_array = _is_array(job, records)
-    if keep_reading and not all(record.ended for record in records):
+    if keep_reading and not watching.all_ended(records):
         if is_array:
             example = next((record.id for record in records if record.element.isdigit()), f"{job.whole}_1")
             raise refusal(f"job {job} is an array", f"Follow one of its elements, like {example}.")
@@ -168,7 +168,7 @@ def _explain_silence(job: JobId, records: Sequence[Record]) -> None:
     if records and all(record.state == "pending" for record in records):
         raise refusal(f"job {job} has not started: {records[0].reason}", "`logs -f` waits for it.")
     paths = [record.output for record in records if record.output]
-    if paths and all(record.ended for record in records) and not any(map(os.path.exists, paths)):
+    if paths and watching.all_ended(records) and not any(map(os.path.exists, paths)):
         raise refusal(f"job {job} has left no log at {paths[0]}", f"`hpcgen status {job}` says how it ended.")
 
 
@@ -190,7 +190,7 @@ def _show_without_scheduler(
     if not any(map(os.path.isfile, logs)):
         raise outage
     _show(pieces_of_files(logs), titled=True)
-    if records and all(record.ended for record in records):
+    if records and watching.all_ended(records):
         return
     if keep_reading:
         raise outage

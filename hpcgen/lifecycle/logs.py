@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 
 from hpcgen.errors import HpcgenError, refusal
 from hpcgen.lifecycle.search import find_logs
-from hpcgen.lifecycle.watching import Poller, pauses
+from hpcgen.lifecycle.watching import Poller, all_ended, pauses
 from hpcgen.model import Scheduler
 from hpcgen.schedulers.client import Client, Record
 from hpcgen.spec.ids import JobId
@@ -106,7 +106,7 @@ def pieces(scheduler: Scheduler, client: Client, job: JobId, records: Sequence[R
     named = {os.path.realpath(path) for record in records for path in (record.output, record.error) if path}
     if not records or any(record.ended and not record.output for record in records):
         found = find_logs(scheduler, client, job, records)
-        if not found and not named and all(record.ended for record in records):
+        if not found and not named and all_ended(records):
             message = f"the scheduler knows no log of job {job}, and none here is named after it"
             raise refusal(message, "Check the id, or go to the folder where the job was submitted.")
         yield from pieces_of_files({path: found[path] for path in found if os.path.realpath(path) not in named})

@@ -61,7 +61,7 @@ def look_up(client: Client, jobs: Sequence[JobId], *, thorough: bool = True) -> 
     found = {}
     for job, records in in_queue(client, jobs).items():
         is_array = not job.element.isdigit() and any(record.element for record in records)
-        if is_array and client.forgets_elements and (thorough or _all_ended(records)):
+        if is_array and client.forgets_elements and (thorough or all_ended(records)):
             with contextlib.suppress(HpcgenError):  # the scheduler's answer is worth having alone
                 # Accounting lags, and for a moment may have an element without its index.
                 ended = (record for record in accounted(client, job) if record.ended and record.element)
@@ -70,7 +70,7 @@ def look_up(client: Client, jobs: Sequence[JobId], *, thorough: bool = True) -> 
     return found
 
 
-def _all_ended(records: Iterable[Record]) -> bool:
+def all_ended(records: Iterable[Record]) -> bool:
     return all(record.ended for record in records)
 
 
@@ -126,8 +126,8 @@ class Poller:
         """The records with those that ended earlier; None while it is in doubt that the job has ended."""
         lost = _left_out(self._seen.get(job, ()), records)
         self._seen[job] = records + lost
-        is_doubtful = not records or not _all_ended(lost) or any(record.may_return for record in records)
-        self._misses[job] = self._misses[job] + 1 if is_doubtful and _all_ended(records) else 0
+        is_doubtful = not records or not all_ended(lost) or any(record.may_return for record in records)
+        self._misses[job] = self._misses[job] + 1 if is_doubtful and all_ended(records) else 0
         if 0 < self._misses[job] < MISSES:
             return None
         # The scheduler forgets the first elements while the last still run.
@@ -157,7 +157,7 @@ def wait(poller: Poller, jobs: Sequence[JobId]) -> dict[JobId, list[Record]]:
         for job, records in poller.poll([job for job in jobs if job not in ended]).items():
             if not records:
                 raise refusal(f"job {job} seems to have ended, but the scheduler has forgotten how", "See its log.")
-            if _all_ended(records):
+            if all_ended(records):
                 ended[job] = records
         if ended.keys() >= set(jobs):
             break
@@ -175,7 +175,7 @@ def exit_status(records: Iterable[Record]) -> int:
 def cancel(client: Client, jobs: Sequence[JobId]) -> list[JobId]:
     """Returns the jobs that had already ended. If one is unknown, none is cancelled."""
     found = known(client, jobs, thorough=False)
-    if live := [job for job, records in found.items() if not _all_ended(records)]:
+    if live := [job for job, records in found.items() if not all_ended(records)]:
         client.cancel([_narrowed(job, found[job]) for job in live])
     return [job for job in found if job not in live]
 

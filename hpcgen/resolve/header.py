@@ -28,7 +28,8 @@ def with_header(plan: Plan, report: Report) -> Plan:
             if not trusted:
                 _check_roles(plan, raw, roles, findings)
         header = scheduler.override(header, raws, findings)
-        scheduler.check_raw(header, raws, plan.site, findings)
+        if raws:  # or `omit` alone would load the manual
+            scheduler.check_raw(header, raws, plan.site, findings)
         report.extend(findings.diagnostics if trusted else ())
     plan = scheduler.settle_header(plan._replace(directives=tuple(header), raw_roles=frozenset(taken_over)), report)
     lines = []

@@ -6,6 +6,9 @@ from typing import Any
 from hpcgen.errors import BadValue
 from hpcgen.spec.fields import text
 
+WITH_DEFAULT = ("OMP_NUM_THREADS", "CUDA_DEVICE_ORDER")
+"""The script sets these, unless `env` does."""
+
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 # Bash refuses, ignores or acts on an assignment to these.
 _OF_BASH = re.compile(

@@ -9,13 +9,13 @@ from hpcgen.model import Plan
 from hpcgen.resolve.shell_text import SCHEDULER_VARIABLE, other_shell
 from hpcgen.shell.quoting import is_misread
 from hpcgen.shell.scanner import is_one_program, scan
+from hpcgen.spec.variables import WITH_DEFAULT
 
 _MAY_REPLACE_TRAP = frozenset({"trap", "exec", "source", ".", "eval"})
 _GPU_VARIABLE = re.compile("_VISIBLE_DEVICES|CUDA_MPS_PIPE|GPU_DEVICE_ORDINAL")
 _LAUNCHER = re.compile(r"(?:srun|mpirun|mpiexec)\b")
 # No function stands in for these, and to none of them is an empty word another folder.
 _PLAIN_TOOLS = frozenset({"cat", "date", "echo", "gzip", "ls", "mkdir", "rm", "tar", "touch"})
-_WITH_DEFAULT = ("OMP_NUM_THREADS", "CUDA_DEVICE_ORDER")
 _STOPS_WITH_E = ("sh", "dash", "ksh", "zsh", "csh", "tcsh")
 
 
@@ -131,7 +131,7 @@ def case_of(plan: Plan) -> Case:
         named=frozenset(SCHEDULER_VARIABLE.findall(own_text) if "_" in own_text else ()),
         removed=tuple(name for name, value in job.env.items() if value is None and name != needed),
         calls_launcher=bool(_LAUNCHER.search(own_text)),
-        inherits=frozenset(name for name in _WITH_DEFAULT if job.env.get(name) == f"${name}"),
+        inherits=frozenset(name for name in WITH_DEFAULT if job.env.get(name) == f"${name}"),
         starts_on_node=starts_on_node,
         in_array=plan.in_array,
         packs=packs,

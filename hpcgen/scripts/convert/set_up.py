@@ -8,7 +8,7 @@ from hpcgen.resolve.shell_text import PORTABLE_VARIABLES
 from hpcgen.scripts.convert.draft import Draft, as_value
 from hpcgen.shell import quoting
 from hpcgen.shell.commands import Command
-from hpcgen.spec.variables import variable_name
+from hpcgen.spec.variables import WITH_DEFAULT, variable_name
 
 MAX_LINES = 200
 
@@ -20,7 +20,7 @@ _PREPARES = re.compile(
 )
 _STRICT_MODE = re.compile(r"set(?: -[eu]+| -[eu]*o (?:errexit|nounset|pipefail))+")
 _STOPS_AT_UNSET = re.compile(r" -[a-z]*u|nounset")
-_WITH_DEFAULT = frozenset({"OMP_NUM_THREADS", "CUDA_DEVICE_ORDER", "PET_NPROC_PER_NODE"})
+_SET_BY_SCRIPT = frozenset({*WITH_DEFAULT, "PET_NPROC_PER_NODE"})
 _SURELY_SET = ("HOME", "USER", "PWD", "PATH", *PORTABLE_VARIABLES.values())
 _MODULE_NAME = re.compile(r"\w[\w./+@-]*")
 
@@ -75,7 +75,7 @@ def _must_stay(key: str, draft: Draft, shell_options: str) -> bool:
 def _reads_a_default(command: Command, keys: dict[str, Any]) -> bool:
     """In `env`, it could get hpcgen's value for the variable."""
     names = {variable.name for word in command.words for variable in word.variables}
-    return any(f"env.{name}" not in keys for name in names & _WITH_DEFAULT)
+    return any(f"env.{name}" not in keys for name in names & _SET_BY_SCRIPT)
 
 
 def _as_key(words: list[str]) -> tuple[str, Any] | None:
