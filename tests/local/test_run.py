@@ -1,5 +1,6 @@
 """`hpcgen run`: the job's status, its profile, and what is left when it ends."""
 
+import contextlib
 import os
 import pty
 import select
@@ -48,6 +49,13 @@ class Terminal:
             pass
         return self.shown
 
+    def ends_after(self, text):
+        """Typed any faster, a Ctrl-C would also hit the interpreter on its way out."""
+        self.type(text)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(3)
+        return self.process.returncode is not None
+
     def status(self, timeout=60):
         wait_until(lambda: self.read() is not None and self.process.poll() is not None, timeout)
         self.read()
@@ -88,7 +96,7 @@ def test_ctrl_c_leaves_no_process_and_cleans_up(tmp_path, launcher):
 def test_more_ctrl_c_ends_a_job_that_ignores_everything(tmp_path):
     terminal = Terminal(tmp_path, JOB | {"setup": "trap '' INT TERM"})
     ranks_are_up(tmp_path)
-    wait_until(lambda: terminal.process.poll() is not None or terminal.type("\x03"), 25)
+    wait_until(lambda: terminal.ends_after("\x03"), 25)
     assert terminal.status() == 130
     assert started_in(tmp_path) == []
 
