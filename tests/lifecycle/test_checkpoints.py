@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.labs.clusters import need, wait_until
-from tests.support import EXAMPLES, HPCGEN, cli, printed, render, write_profile
+from tests.support import EXAMPLES, HPCGEN, cli, printed, render, run_script, write_profile, write_program
 
 HERE = Path(__file__).parent
 SAVER = f"{sys.executable} -IS saver.py"
@@ -261,6 +261,37 @@ def test_the_example_counts_on_under_run(tmp_path):
 def test_nothing_more_runs_after_the_warning(tmp_path, body):
     status, log = run_warned(tmp_path, f"checkpoint: {{}}\nstrict: false\ncleanup: cat state-*\n{body.format(SAVER)}")
     assert (status, "NEXT" in log, "from-0" in log, "Alarm" in log) == (75, False, True, False), log
+
+
+def test_bash_does_not_report_a_job_that_ends_while_the_warning_is_spread(tmp_path):
+    shutil.copy(HERE / "saver.py", tmp_path)
+    write_program(tmp_path, "scancel", "echo scancel spoke >&2; sleep 2")
+    script = f"(until [[ -s events ]]; do sleep 0.05; done; kill -USR1 $$) &\nlaunch {SAVER} | cat"
+    done = run_script(render({"walltime": "1h", "checkpoint": {}, "script": script}), tmp_path)
+    log = done.stderr.decode()
+    assert (done.returncode, "Alarm" in log) == (75, False), log
+    assert "the time limit is near" in log
+    assert "scancel spoke" in log
+
+
+def test_no_shell_traps_a_repeated_warning_while_the_program_saves(tmp_path):
+    """In bash 5.2, that trap now and then ends the rank's wrapper, and the program with it."""
+    program = """
+        report() {
+            sleep 1
+            for ((above = PPID; ; above = $(sed -n 's/^PPid:.//p' /proc/$above/status))); do
+                echo caught $((0x$(sed -n 's/^SigCgt:.//p' /proc/$above/status) >> $(kill -l URG) - 1 & 1))
+                ((above == SUPERVISOR)) && exit
+            done
+        }
+        trap report USR1
+        kill -URG "$SUPERVISOR"
+        while :; do sleep 0.05; done
+    """
+    write_program(tmp_path, "program", program)
+    job = {"walltime": "1h", "checkpoint": {}, "setup": "SUPERVISOR=$$", "command": "program"}
+    done = run_script(render(job, "lsf"), tmp_path)
+    assert (done.returncode, set(done.stdout.decode().splitlines())) == (75, {"caught 0"}), done.stderr
 
 
 def test_a_script_in_a_file_and_an_exit_trap_still_run_to_their_end(tmp_path):

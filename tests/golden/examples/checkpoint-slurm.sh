@@ -120,7 +120,8 @@ hpcgen_relay() {
         wait "$hpcgen_pid"
         return
     fi
-    hpcgen_find_handlers "$hpcgen_pid" 2>/dev/null
+    # The warning is repeated, and bash 5.2 can exit if a trap falls due as it reads a $(...).
+    { trap - URG && hpcgen_find_handlers "$hpcgen_pid"; } 2>/dev/null
     if ((${#hpcgen_handlers[@]} == 0)); then
         hpcgen_log "warning: rank $HPCGEN_RANK has no handler for SIGUSR1, so it ends without saving"
         hpcgen_handlers=("${hpcgen_tree[@]}") hpcgen_line=("$hpcgen_pid")
@@ -222,7 +223,7 @@ hpcgen_supervise() {
 hpcgen_await_job() {
     while kill -0 "$1" && ((SECONDS < hpcgen_deadline)); do
         hpcgen_watch "$1" TERM && hpcgen_heed
-        hpcgen_spread_warning 2>&9
+        hpcgen_spread_warning
     done
     kill -0 "$1" || wait "$1" || hpcgen_status=$? hpcgen_ending=failed
     [[ $hpcgen_killed ]] || ((hpcgen_status <= 128)) || sleep 0.5 # a signal for all may reach this shell last
@@ -252,13 +253,14 @@ hpcgen_heed() {
 # Launchers die of USR1 or swallow it. Everything ignores URG, so that goes to all, and each rank's wrapper acts on it.
 hpcgen_spread_warning() {
     ((hpcgen_warning && SECONDS >= hpcgen_next_warning)) || return 0
+    trap - URG # once is enough, and bash 5.2 can exit if a trap falls due as it reads a $(...)
     if ! read -r -t 0 -u "$hpcgen_warned"; then
         echo >"/dev/fd/$hpcgen_warned"
-        hpcgen_log "the time limit is near; sending SIGUSR1 to the ranks"
+        hpcgen_log "the time limit is near; sending SIGUSR1 to the ranks" 2>&9
     fi
     hpcgen_next_warning=$((SECONDS + (2 << hpcgen_warnings++))) # ever more rarely, for ranks that were still starting
     kill -URG $(hpcgen_marked "${hpcgen_mark}1") 2>/dev/null
-    scancel --quiet --signal=URG "$HPCGEN_JOB_ID"
+    scancel --quiet --signal=URG "$HPCGEN_JOB_ID" 2>&9
 }
 
 # Sets hpcgen_ending to requeued, if a launch was stopped and the job may come back.
