@@ -6,3 +6,11 @@
   language: python
   types: [text]
   files: \.(sh|bash|csh|lsf|bsub|slurm|sbatch|job|sub)$
+- id: hpcgen-profile-test
+  name: hpcgen profile test
+  description: Compare what a site's sample jobs give with their golden files
+  entry: hpcgen profile test
+  language: python
+  # A template may have any name, and a deleted file counts too.
+  always_run: true
+  pass_filenames: false

@@ -1,42 +1,67 @@
 """Tells what kind of file it is given, and checks it as that."""
 
 import codecs
+import functools
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from hpcgen.errors import Diagnostic, HpcgenError, Report
 from hpcgen.files import display_name, read_bytes
 from hpcgen.scripts.lint.checks import lint
 from hpcgen.spec.documents import Document, parse_document
-from hpcgen.spec.profiles import named_profile
+from hpcgen.spec.profile_choice import named_profile
+from hpcgen.spec.site import PROFILE_KEYS
+from hpcgen.spec.user_defaults import NAMES, check_user_defaults
 
-_PROFILE_KEYS = frozenset(
-    {"extends", "scheduler", "defaults", "templates", "max_walltime"}
-    | {"queues", "default_queue", "node_types", "gpu_models"}
-)
+Found = tuple[Diagnostic, str | None]
+"""A finding, and the profile for which it holds if one was named and it matters."""
+
 _FIRST_STATEMENT = re.compile(rb"^[ \t]*([^\s#].*)", re.MULTILINE)
 _LIKE_YAML = re.compile(rb"""---|%YAML|\{|["']?[\w-]+["']?:(?:\s|$)""")
 
 
-def check_file(path: str, profile: str | None = None, settings: Sequence[Document] = ()) -> list[Diagnostic]:
+def check_file(path: str, profiles: Sequence[str] = (), settings: Sequence[Document] = ()) -> list[Found]:
     try:
         content, file = read_bytes(path), display_name(path)
+        check = functools.partial(_check_script, content, file)
         if _is_yaml(content, file):
-            return _check_document(parse_document(content, file), profile, settings)
-        # A script's profile is one that the user or the site has named, never a guess.
-        return lint(content, file, named_profile(profile, Document({}, {}), Report()), by_default=not profile)
+            may_be_defaults = os.path.basename(file) in NAMES
+            document = parse_document(content, file, may_be_empty=may_be_defaults)
+            if not document.data.keys() & {"command", "script"}:
+                if document.data.keys() & PROFILE_KEYS:
+                    return [(found, None) for found in _check_profile(document)]
+                if may_be_defaults or "profiles" in document.data:
+                    return [(found, None) for found in check_user_defaults(document)]
+            check = functools.partial(_check_job, document, settings)
     except HpcgenError as error:
-        return list(error.diagnostics)
+        return [(found, None) for found in error.diagnostics]
+    named: Sequence[str | None] = profiles or (None,)
+    return [(found, profile) for profile in named for found in _findings(check, profile)]
 
 
-def _check_document(document: Document, profile: str | None, settings: Sequence[Document]) -> list[Diagnostic]:
-    # A run over scripts alone should not wait for these.
-    from hpcgen.admin.checks import check_profile
-    from hpcgen.pipeline import plan_job
+def _findings(check: Callable[[str | None], list[Diagnostic]], profile: str | None) -> Sequence[Diagnostic]:
+    try:
+        return check(profile)
+    except HpcgenError as error:
+        return error.diagnostics
+
+
+def _check_script(content: bytes, file: str, profile: str | None) -> list[Diagnostic]:
+    # A script's profile is one that the user or the site has named, never a guess.
+    return lint(content, file, named_profile(profile, Document({}, {}), Report()), by_default=not profile)
+
+
+def _check_profile(document: Document) -> list[Diagnostic]:
+    from hpcgen.admin.checks import check_profile  # for which a run over scripts alone should not wait
+
+    return check_profile(document)
+
+
+def _check_job(document: Document, settings: Sequence[Document], profile: str | None) -> list[Diagnostic]:
+    from hpcgen.pipeline import plan_job  # likewise
     from hpcgen.templating import write_script
 
-    if document.data.keys() & _PROFILE_KEYS and not document.data.keys() & {"command", "script"}:
-        return check_profile(document)
     plan, notes = plan_job(document, profile, settings)
     write_script(plan)
     return notes

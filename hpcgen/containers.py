@@ -19,29 +19,44 @@ def check(plan: Plan, report: Report) -> None:
     container, runtime = plan.job.container, plan.job.container.runtime
     if not plan.launches:
         remedy = "Put `launch` before each program that should run in the container."
-        report.error("script", "the script never calls `launch`, so nothing would run in the container", remedy)
+        report.error(
+            "no-launch", "script", "the script never calls `launch`, so nothing would run in the container", remedy
+        )
     for index, mount in enumerate(container.mounts):
         if "," in mount or not re.fullmatch(r"[^:]+(:[/$~][^:]*(:\w+)?)?", mount):
             remedy = "Write PATH, HOST:/inside or HOST:/inside:ro, with no comma."
-            report.error(f"container.mounts.{index}", f"`{mount}` is not a mount", remedy)
+            report.error("bad-value", f"container.mounts.{index}", f"`{mount}` is not a mount", remedy)
     if (container.image or "").startswith("-"):
-        report.error("container.image", "the runtime would read this as an option", "Start the path with `./`.")
+        report.error(
+            "bad-value", "container.image", "the runtime would read this as an option", "Start the path with `./`."
+        )
     if runtime == "docker" and (container.image or "").endswith(".sif"):
-        report.error("container.image", "docker cannot run a SIF file", "Use `runtime: apptainer`.")
+        report.error("unsupported", "container.image", "docker cannot run a SIF file", "Use `runtime: apptainer`.")
     if runtime in _ONE_PER_JOB and plan.request.nodes > 1:
-        report.error("container.runtime", f"{runtime} serves one-node jobs", "Use apptainer or pyxis for several.")
+        report.error(
+            "unsupported", "container.runtime", f"{runtime} serves one-node jobs", "Use apptainer or pyxis for several."
+        )
     if runtime in _ONE_PER_JOB and plan.launcher.name in plan.scheduler.launchers:
         message = f"{plan.launcher.name} cannot start ranks inside one {runtime} container"
-        report.error("launcher", message, "Name the image's MPI, `openmpi` or `mpich`, or use apptainer.")
+        report.error(
+            "unsupported", "launcher", message, "Name the image's MPI, `openmpi` or `mpich`, or use apptainer."
+        )
     if runtime == "pyxis" and "srun" not in plan.scheduler.launchers:
-        report.error("container.runtime", "pyxis is part of Slurm", "Use apptainer here.")
+        report.error("unsupported", "container.runtime", "pyxis is part of Slurm", "Use apptainer here.")
     elif runtime == "pyxis" and plan.launcher.name in ("openmpi", "mpich", "intelmpi"):
-        report.error("launcher", "pyxis puts only what srun starts into a container", "Use `launcher: srun`.")
+        report.error(
+            "unsupported", "launcher", "pyxis puts only what srun starts into a container", "Use `launcher: srun`."
+        )
     if plan.uses_mps and runtime not in ("apptainer", "singularity"):
-        report.error("gpu.mps", f"a {runtime} container cannot reach the MPS daemon", "Use apptainer.")
+        report.error("unsupported", "gpu.mps", f"a {runtime} container cannot reach the MPS daemon", "Use apptainer.")
     if runtime in ("apptainer", "singularity"):
         for argument in filter(_DROPS_VARIABLES.fullmatch, container.args):
-            report.error("container.args", f"`{argument}` drops the variables that tell a rank who it is", "Remove it.")
+            report.error(
+                "conflict",
+                "container.args",
+                f"`{argument}` drops the variables that tell a rank who it is",
+                "Remove it.",
+            )
     _check_host_software(plan, report)
 
 
@@ -49,10 +64,17 @@ def _check_host_software(plan: Plan, report: Report) -> None:
     for name in _OF_THE_HOST:
         if plan.job.env.get(name) is not None:
             message = f"this is worked out on the host, and replaces the image's {name}"
-            report.note(f"env.{name}", message, "To add to the image's, set it in `container.setup`.")
+            report.note(
+                "host-environment", f"env.{name}", message, "To add to the image's, set it in `container.setup`."
+            )
     for key in ("conda", "venv"):
         if getattr(plan.job, key):
-            report.note(key, "this is activated on the host, not in the container", "Activate it in `container.setup`.")
+            report.note(
+                "host-environment",
+                key,
+                "this is activated on the host, not in the container",
+                "Activate it in `container.setup`.",
+            )
 
 
 def scope(plan: Plan) -> Literal["rank", "node", "job"] | None:

@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
+from hpcgen.codes import Code
+
 
 class Origin(NamedTuple):
     """Where a value was written."""
@@ -23,7 +25,8 @@ class Diagnostic(NamedTuple):
     origin: Origin | None = None
     key: str = ""
     severity: Literal["error", "note"] = "error"
-    code: str = ""
+    code: Code | None = None
+    """None only for a failure that is not about a file's content, such as the scheduler's."""
     meant: str = ""
     """For an unknown key, the one that was probably meant."""
     mended_by_submit: bool = False
@@ -31,7 +34,10 @@ class Diagnostic(NamedTuple):
     """Shared by the notes on a key that differ only in their numbers."""
 
     def __str__(self) -> str:
-        label = f"{self.severity} {self.code}".rstrip()
+        return self.text()
+
+    def text(self, *, with_code: bool = False) -> str:
+        label = f"{self.severity} {self.code}" if with_code and self.code else self.severity
         text = ": ".join(str(part) for part in (self.origin, label, self.key, self.message) if part)
         return text + "".join(f"\n    {line}" for line in self.remedy.splitlines())
 
@@ -41,7 +47,7 @@ class Diagnostic(NamedTuple):
             "file": file,
             "line": line,
             "severity": self.severity,
-            "code": self.code or None,
+            "code": self.code,
             "key": self.key or None,
             "message": self.message,
             "remedy": self.remedy or None,
@@ -59,13 +65,24 @@ class HpcgenError(Exception):
         return "\n".join(map(str, self.diagnostics))
 
 
-def refusal(message: str, remedy: str = "", origin: Origin | None = None, key: str = "") -> HpcgenError:
+def refusal(
+    message: str, remedy: str = "", origin: Origin | None = None, key: str = "", *, code: Code | None = None
+) -> HpcgenError:
     """An error with a single reason."""
-    return HpcgenError(Diagnostic(message, remedy, origin, key))
+    return HpcgenError(Diagnostic(message, remedy, origin, key, code=code))
 
 
-def note(message: str, remedy: str = "", origin: Origin | None = None) -> Diagnostic:
-    return Diagnostic(message, remedy, origin, severity="note")
+def note(message: str, remedy: str = "", origin: Origin | None = None, *, code: Code | None = None) -> Diagnostic:
+    return Diagnostic(message, remedy, origin, severity="note", code=code)
+
+
+@contextlib.contextmanager
+def coded(code: Code) -> Iterator[None]:
+    """Gives the code to each reason for a refusal in the block or function that has none yet."""
+    try:
+        yield
+    except HpcgenError as error:
+        raise HpcgenError(*(found._replace(code=found.code or code) for found in error.diagnostics)) from None
 
 
 class BadValue(ValueError):
@@ -90,20 +107,22 @@ class Report:
             key = key.rpartition(".")[0]
         return self.origins.get(key) or (Origin(self.file) if self.file else None)
 
-    def error(self, key: str, message: str, remedy: str = "", *, meant: str = "") -> None:
-        self.diagnostics.append(Diagnostic(message, remedy, self.origin(key), key, meant=meant))
+    def error(self, code: Code, key: str, message: str, remedy: str = "", *, meant: str = "") -> None:
+        self.diagnostics.append(Diagnostic(message, remedy, self.origin(key), key, "error", code, meant))
 
-    def note(self, key: str, message: str, remedy: str = "", *, kind: str = "", mended_by_submit: bool = False) -> None:
-        found = Diagnostic(message, remedy, self.origin(key), key, "note", kind=kind, mended_by_submit=mended_by_submit)
+    def note(
+        self, code: Code, key: str, message: str, remedy: str = "", *, kind: str = "", mended_by_submit: bool = False
+    ) -> None:
+        found = Diagnostic(message, remedy, self.origin(key), key, "note", code, "", mended_by_submit, kind)
         self.diagnostics.append(found)
 
     @contextlib.contextmanager
-    def at(self, key: str) -> Iterator[None]:
+    def at(self, code: Code, key: str) -> Iterator[None]:
         """Ends the block at a `BadValue`, which becomes an error of the key."""
         try:
             yield
         except BadValue as problem:
-            self.error(key, str(problem), problem.remedy)
+            self.error(code, key, str(problem), problem.remedy)
 
     def extend(self, diagnostics: Iterable[Diagnostic]) -> None:
         self.diagnostics.extend(diagnostics)

@@ -28,7 +28,9 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
             with open(path, "rb") as file:
                 content = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise refusal(f"cannot read it: {error.strerror}", origin=origin) from None
+        raise refusal(f"cannot read it: {error.strerror}", origin=origin, code="unreadable") from None
     if len(content) > MAX_FILE_BYTES:
-        raise refusal(f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MB", origin=origin)
+        raise refusal(
+            f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MB", origin=origin, code="unreadable"
+        )
     return content

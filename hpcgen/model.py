@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
+import pwd
 import re
 import shlex
 import unicodedata
@@ -9,7 +12,7 @@ from abc import abstractmethod
 from collections.abc import Container, Mapping
 from typing import Any, Literal, NamedTuple
 
-from hpcgen.errors import BadValue, Report
+from hpcgen.errors import BadValue, Origin, Report
 from hpcgen.spec.arrays import Array
 from hpcgen.spec.descriptor import Descriptor
 from hpcgen.spec.fields import Memory
@@ -69,6 +72,39 @@ def file_stem(name: str) -> str:
     return re.sub(r"[^\w.+=,@-]+", "_", name).lstrip("-.").encode()[:160].decode(errors="ignore") or "job"
 
 
+def user_name() -> str:
+    """By user id, as schedulers find it: after `su`, $USER may be somebody else."""
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        raise BadValue(f"`%u` has no value, since the user {os.getuid()} has no name here", "Write it out.") from None
+
+
+def known_patterns(log: str, name: str) -> dict[str, str]:
+    """The values of those of a log's patterns that need no job id."""
+    known = {"%x": name, "%%": "%", "%": "%"}
+    with contextlib.suppress(BadValue):
+        known |= {"%u": user_name()} if "%u" in log else {}
+    return known
+
+
+class SiteLine(NamedTuple):
+    """A line that a site's template adds to the header."""
+
+    text: str
+    origin: Origin
+    comes_first: bool = False
+    """Whether it stands above the job's own lines, and so gives way to them."""
+
+
+class SiteHeader(NamedTuple):
+    added: tuple[SiteLine, ...] = ()
+    removed: frozenset[str] = frozenset()
+    """Lines of the job's own that it filters out."""
+    astray: tuple[SiteLine, ...] = ()
+    """Directives in its other blocks."""
+
+
 class Plan(NamedTuple):
     """Everything that is known of a job at render time."""
 
@@ -80,6 +116,8 @@ class Plan(NamedTuple):
     name: str
     queue: str | None
     """As the scheduler names it; alternatives are joined by commas."""
+    queue_name: str | None
+    """The profile's name for the queue whose defaults the job has."""
     qos: str | None
     node: NodeType | None
     whole_node: bool
@@ -98,13 +136,16 @@ class Plan(NamedTuple):
     error: str | None = None
     directives: tuple[Directive, ...] = ()
     header: tuple[str, ...] = ()
-    """The directives as lines of the script."""
+    """The directives as lines of the script, with any comments of the site's template."""
+    site_header: SiteHeader | None = None
     raw_roles: frozenset[Role] = frozenset()
     """What raw directives have taken over."""
     sources: tuple[str, ...] = ()
     """The job's file and the profile's, less the built-in ones."""
     single_jobs: frozenset[str] = frozenset()
     """Jobs that this one waits for, and that are known not to be arrays."""
+    detached: bool = False
+    """Whether it is made for no user and no folder in particular, so that it is the same for everyone."""
 
     @property
     def site(self) -> Site:
@@ -114,6 +155,10 @@ class Plan(NamedTuple):
     def settings(self) -> Any:
         """The profile's section for this scheduler, of the type that its descriptor names."""
         return self.profile.site.settings
+
+    @property
+    def user(self) -> str:
+        return "USER" if self.detached else user_name()
 
     @property
     def vendor(self) -> str:
@@ -152,7 +197,7 @@ class Scheduler(Descriptor):
         """The job as far as this scheduler can honour it, with a note or an error for the rest."""
         return job
 
-    def log_pattern(self, token: str, name: str, in_array: bool) -> str:
+    def log_pattern(self, token: str, plan: Plan, in_array: bool) -> str:
         """This scheduler's spelling of a `%` token of a log path."""
         return token
 
@@ -251,11 +296,20 @@ class Launcher:
 
     def check(self, plan: Plan, report: Report) -> None:
         if self.native and self.name not in plan.scheduler.launchers:
-            report.error("launcher", f"{plan.scheduler.title} has no {self.name}", "`launcher: mpi` works everywhere.")
+            report.error(
+                "unsupported",
+                "launcher",
+                f"{plan.scheduler.title} has no {self.name}",
+                "`launcher: mpi` works everywhere.",
+            )
         elif not plan.scheduler.starts_on_node(plan.site) and plan.launches and self.name != "jsrun":
-            report.error("launcher", "at this site the script runs on a launch node", "Use `launcher: jsrun`.")
+            report.error(
+                "unsupported", "launcher", "at this site the script runs on a launch node", "Use `launcher: jsrun`."
+            )
         if plan.job.timeouts.rendezvous and not self.takes_rendezvous_timeout:
-            report.note("timeouts.rendezvous", f"ignored, since the launcher `{self.name}` has no such option")
+            report.note(
+                "ignored-key", "timeouts.rendezvous", f"ignored, since the launcher `{self.name}` has no such option"
+            )
         self.check_arguments(plan, report)
 
     def check_arguments(self, plan: Plan, report: Report) -> None:
@@ -264,4 +318,6 @@ class Launcher:
             option = argument.partition("=")[0].replace("_", "-")
             if argument == ":" or option in reserved or (option[:2] in reserved and option[2:].isdigit()):
                 message = f"with `{argument}`, the launch would no longer match the header and the wrapper"
-                report.error("launcher_args", message, "Use the job's keys, such as `tasks_per_node` and `bind`.")
+                report.error(
+                    "conflict", "launcher_args", message, "Use the job's keys, such as `tasks_per_node` and `bind`."
+                )

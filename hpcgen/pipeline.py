@@ -7,7 +7,10 @@ from hpcgen.errors import Diagnostic, HpcgenError, Origin, Report, in_order, ref
 from hpcgen.model import Plan
 from hpcgen.resolve.planning import resolve
 from hpcgen.spec.documents import Document
-from hpcgen.spec.profiles import Profile, choose_profile
+from hpcgen.spec.profile_choice import choose_profile
+from hpcgen.spec.profiles import Profile
+from hpcgen.spec.user_defaults import with_user_defaults
+from hpcgen.templating import site_header
 
 
 class Planned(NamedTuple):
@@ -27,15 +30,18 @@ def plan_job(
     arguments: Sequence[str] = (),
     *,
     force: bool = False,
+    detached: bool = False,
 ) -> Planned:
-    """Raises `HpcgenError` with every finding if the job is refused."""
+    """Raises `HpcgenError` with every finding if the job is refused. A `detached` plan has no user's defaults."""
     report = Report(job.file, job.origins)
     if job.data.keys() & {"extends", "queues", "node_types"} and not job.data.keys() & {"command", "script"}:
-        raise refusal("this is a profile, not a job", "Name it with `--profile`.", Origin(job.file))
+        raise refusal("this is a profile, not a job", "Name it with `--profile`.", Origin(job.file), code="bad-value")
     try:
         naming = naming_profile(job, settings)
         chosen = profile if isinstance(profile, Profile) else choose_profile(profile, naming, report)
+        chosen = chosen if detached else with_user_defaults(chosen)
     except HpcgenError as error:
         raise HpcgenError(*in_order([*job.problems, *error.diagnostics])) from None
-    plan = resolve([job, *settings], chosen, arguments, report, force=force)
+    template = site_header if chosen.templates else None
+    plan = resolve([job, *settings], chosen, arguments, report, force=force, detached=detached, site_header=template)
     return Planned(plan, report.in_order())

@@ -10,7 +10,7 @@ from hpcgen.model import REQUEUE_STATUS, Plan
 from hpcgen.schedulers.local.gpus import MachineGpus
 from hpcgen.schedulers.local.supervisor import Supervisor, held_signals
 from hpcgen.spec.documents import Document
-from hpcgen.spec.profiles import choose_profile
+from hpcgen.spec.profile_choice import choose_profile
 from hpcgen.spec.schedulers import DESCRIPTORS, NO_SCHEDULER
 from hpcgen.templating import write_script
 
@@ -27,12 +27,16 @@ def local_profile(option: str | None, job: Document, report: Report) -> str | No
         profile = choose_profile(None, job, Report())
     except HpcgenError as error:
         # A cluster's profile need not be installed on a workstation.
-        report.note("profile", f"this runs with `local` instead: {error.diagnostics[0].message}")
+        report.note("profile-choice", "profile", f"this runs with `local` instead: {error.diagnostics[0].message}")
         return NO_SCHEDULER.name
     if not DESCRIPTORS[profile.scheduler].allocates:
         return None
     if "profile" in job.data:
-        report.note("profile", f"`{profile.name}` is for a cluster, so this runs with `local`, without its defaults")
+        report.note(
+            "profile-choice",
+            "profile",
+            f"`{profile.name}` is for a cluster, so this runs with `local`, without its defaults",
+        )
     return NO_SCHEDULER.name
 
 

@@ -1,7 +1,11 @@
 """Checks a profile by using it: a trial job goes through each queue, the directives and the templates."""
 
+import dataclasses
+
+from hpcgen.admin.template_checks import check_templates
 from hpcgen.admin.trials import trial_job
 from hpcgen.errors import Diagnostic, HpcgenError, Origin, Report, in_order
+from hpcgen.model import Plan
 from hpcgen.pipeline import plan_job
 from hpcgen.resolve.limits import breaches
 from hpcgen.resolve.shell_text import bash_complaint
@@ -9,8 +13,10 @@ from hpcgen.spec.documents import Document, from_mapping
 from hpcgen.spec.profiles import Profile, profile_in
 from hpcgen.spec.site import Site
 from hpcgen.templating import write_script
+from hpcgen.templating.site_templates import site_templates
 
 _TRIAL = "<trial job>"
+_OF_TEMPLATES = ("dead-directive", "misspelt-directive")
 
 
 def check_profile(document: Document) -> list[Diagnostic]:
@@ -21,29 +27,68 @@ def check_profile(document: Document) -> list[Diagnostic]:
         return list(error.diagnostics)
     report = Report(document.file, profile.document.origins)
     if complaint := bash_complaint(profile.site.setup):
-        report.error("setup", f"bash cannot read its line {complaint[0]}: {complaint[1]}")
-    for queue in profile.site.queues or [None]:
-        try:
-            _try_queue(profile, queue, report)
-        except HpcgenError as error:
-            report.extend(_in_profile(found, report) for found in error.diagnostics if found.severity == "error")
+        report.error("bad-shell", "setup", f"bash cannot read its line {complaint[0]}: {complaint[1]}")
+    faults = check_templates(profile.templates) if profile.templates else []
+    report.extend(faults)
+    if any(fault.severity == "error" for fault in faults):  # each trial would find them again, in other words
+        profile = dataclasses.replace(profile, templates=())
+    if profile.scheduler:
+        _note_open_walltime(profile, report)
+        for queue in profile.site.queues or [None]:
+            try:
+                _try_queue(profile, queue, report)
+            except HpcgenError as error:
+                report.extend(_in_profile(found, report) for found in error.diagnostics if found.severity == "error")
     return in_order(report.diagnostics)
+
+
+def _note_open_walltime(profile: Profile, report: Report) -> None:
+    site, limits = profile.site, {}
+    for queue in site.queues or [None]:
+        rules = site.rules_for(queue)
+        if "walltime" in rules.require or profile.defaults[queue].data.get("walltime"):
+            continue
+        for name in (name for name in ("max_walltime", "max_walltime_by_nodes") if getattr(rules, name)):
+            key = f"queues.{queue}.{name}" if queue and name in site.queues[queue].model_fields_set else name
+            # A built-in profile's limits are its scheduler's own.
+            if (origin := report.origin(key)) and origin.file not in profile.built_in:
+                limits[queue] = key
+    if limits:
+        where = f" in {', '.join(f'`{queue}`' for queue in limits)}" if site.queues else ""
+        message = f"a job may give no `walltime`{where}, and then has the scheduler's limit and not this one"
+        remedy = "Add `walltime` to `require`, or give it a value under `defaults`."
+        report.note("open-walltime", next(iter(limits.values())), message, remedy)
 
 
 def _try_queue(profile: Profile, queue: str | None, report: Report) -> None:
     job = from_mapping(trial_job(profile.site, queue, 1, 1) | {"command": "true"}, _TRIAL)
     if queue:  # or a refusal would have every other queue tried too
         keys = dict(profile.site) | {"queues": {queue: profile.site.queues[queue]}}
-        profile = profile._replace(site=Site.model_construct(profile.site.model_fields_set, **keys))
+        profile = dataclasses.replace(profile, site=Site.model_construct(profile.site.model_fields_set, **keys))
     # It is forced, because only a real job can bring the keys that the site requires.
-    plan = plan_job(job, profile, force=True).plan
+    plan, notes = plan_job(job, profile, force=True, detached=True)
+    report.extend(found for found in notes if found.code in _OF_TEMPLATES)
     for breach in breaches(plan.request, profile.site, queue):
         message = f"even the smallest job is refused, unless it sets `{breach.key}`: {breach.message}"
-        report.note(f"queues.{queue}" if queue else "defaults", message, "Check the defaults against the limits.")
-    script = write_script(plan)
-    if profile.templates and (complaint := bash_complaint(script)):
-        line = "".join(script.splitlines()[complaint[0] - 1 : complaint[0]]).strip()
-        report.error("templates", f"bash cannot read the script: {complaint[1]}", line and f"It stops at: {line}")
+        key = f"queues.{queue}" if queue else "defaults"
+        report.note("site-limit", key, message, "Check the defaults against the limits.")
+    write_script(plan)
+    _check_templates_shell(plan, report)
+
+
+def _check_templates_shell(plan: Plan, report: Report) -> None:
+    """The parents' templates are tried first, so that the fault is laid at the one that brings it."""
+    folders = plan.profile.templates
+    if not folders or not bash_complaint(write_script(plan)):
+        return
+    for start in reversed(range(len(folders))):
+        script = write_script(plan._replace(profile=dataclasses.replace(plan.profile, templates=folders[start:])))
+        if complaint := bash_complaint(script):
+            line = "".join(script.splitlines()[complaint[0] - 1 : complaint[0]]).strip()
+            origin = site_templates(folders[start:]).origin_of(line, within=folders[start])
+            message, remedy = f"bash cannot read the script: {complaint[1]}", line and f"It stops at: {line}"
+            report.extend([Diagnostic(message, remedy, origin, "templates", code="bad-template")])
+            return
 
 
 def _in_profile(found: Diagnostic, report: Report) -> Diagnostic:

@@ -20,7 +20,16 @@ def show(profile: Profile) -> str:
     origins = {key: origin._replace(file=labels[origin.file]) for key, origin in profile.document.origins.items()}
     chain = [f"# {'extends' if at else 'Profile'} {quoting.comment(file)}" for at, file in enumerate(profile.files)]
     data = {key: value for key, value in profile.document.data.items() if key != "extends"}
-    return "".join(f"{line}\n" for line in (*chain, *_lines(data, "", 0, origins)))
+    return "".join(f"{line}\n" for line in (*chain, *_lines(data, "", 0, origins), *_own_defaults(profile)))
+
+
+def _own_defaults(profile: Profile) -> Iterator[str]:
+    """Under a key that a profile ignores, so that the text can still be saved as one."""
+    if own := profile.user_defaults:
+        origins = {key: origin._replace(file=os.path.basename(origin.file)) for key, origin in own.origins.items()}
+        yield f"# On top of each queue's defaults come yours, from {quoting.comment(own.file)}"
+        yield heading("x-your-defaults", 0)
+        yield from _lines(own.data, "", 1, origins)
 
 
 def _lines(mapping: dict[str, Any], path: str, depth: int, origins: dict[str, Origin]) -> Iterator[str]:
@@ -30,7 +39,7 @@ def _lines(mapping: dict[str, Any], path: str, depth: int, origins: dict[str, Or
         if isinstance(value, dict) and value:
             yield heading(key, depth)
             yield from _lines(value, here, depth + 1, origins)
-        elif len({origin.file for origin in items if origin}) > 1:  # each file has added to it
+        elif {origin.file for origin in items if origin} - {origins.get(here, Origin("")).file}:  # several files' own
             yield heading(key, depth)
             for item, origin in zip(value, items, strict=True):
                 yield from entry(None, item, depth + 1, str(origin or ""))

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from hpcgen.cli.output import emit, report
-from hpcgen.errors import Origin
+from hpcgen.errors import HpcgenError, Origin
 from hpcgen.files import display_name, read_bytes
 from hpcgen.scripts.convert import importing
 from hpcgen.scripts.source import DIALECTS
@@ -23,6 +23,10 @@ def import_script(
 ) -> None:
     """Print a job file that asks for and does what a hand-written script does."""
     site = load_profile(profile, Origin("--profile")) if profile else None
-    imported = importing.import_script(read_bytes(script), display_name(script), site)
-    report(imported.notes)
+    try:
+        imported = importing.import_script(read_bytes(script), display_name(script), site)
+    except HpcgenError as error:
+        report(error.diagnostics, with_codes=True)
+        raise typer.Exit(1) from None
+    report(imported.notes, with_codes=True)
     emit(imported.job)

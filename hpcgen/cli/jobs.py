@@ -21,7 +21,7 @@ from hpcgen.schedulers import scheduler_named
 from hpcgen.schedulers.client import Client, Record, client_for
 from hpcgen.spec.documents import Document, from_setting
 from hpcgen.spec.ids import JobId
-from hpcgen.spec.profiles import choose_profile
+from hpcgen.spec.profile_choice import choose_profile
 
 _ID_HELP = "A job's id as `submit` or `status` printed it. With _5 after it, that element of an array."
 _COLUMNS = ("id", "name", "state", "status", "queue", "hosts", "reason")

@@ -9,7 +9,7 @@ from hpcgen.cli.output import report
 from hpcgen.model import Plan
 from hpcgen.pipeline import plan_job
 from hpcgen.spec.documents import from_setting, read_document
-from hpcgen.spec.profiles import available_profiles
+from hpcgen.spec.profile_files import available_profiles
 
 
 def _profile_names(incomplete: str) -> list[str]:
@@ -20,6 +20,16 @@ JobArgument = Annotated[str, typer.Argument(metavar="JOB", help="The job file, o
 ProfileOption = Annotated[
     str | None,
     typer.Option("--profile", "-p", metavar="SITE", help="A profile's name or path.", autocompletion=_profile_names),
+]
+ProfilesOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--profile",
+        "-p",
+        metavar="SITE",
+        help="A profile's name or path. Repeat it for several.",
+        autocompletion=_profile_names,
+    ),
 ]
 SetOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a job key, like gpu.mode=shared.")

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from hpcgen.errors import Diagnostic, refusal
 
 
-def report(diagnostics: Iterable[Diagnostic]) -> None:
+def report(diagnostics: Iterable[Diagnostic], *, with_codes: bool = False) -> None:
     for diagnostic in diagnostics:
-        print(diagnostic, file=sys.stderr)
+        print(diagnostic.text(with_code=with_codes), file=sys.stderr)
 
 
 def emit(text: str) -> None:

@@ -9,6 +9,7 @@ from hpcgen.cli.options import ForceOption, JobArgument, ProfileOption, SetOptio
 from hpcgen.cli.output import emit, emit_json, report
 from hpcgen.preview.drawing import as_svg, draw
 from hpcgen.preview.placement import as_json, preview
+from hpcgen.resolve.read_back import as_submitted
 from hpcgen.results import readers, write_whole
 from hpcgen.topology.picture import terminal
 
@@ -32,7 +33,7 @@ def plan(
         raise typer.BadParameter("the job already comes from standard input", param_hint="--topology")
     if json and prints_svg:
         raise typer.BadParameter("name a file, since --json takes standard output", param_hint="--svg")
-    shown = preview(load_plan(job, profile, settings, context.obj, force), topology)
+    shown = preview(as_submitted(load_plan(job, profile, settings, context.obj, force)), topology)
     report(shown.notes)
     if prints_svg:
         emit(as_svg(shown))

@@ -1,20 +1,25 @@
-"""`hpcgen profile list`, `show` and `probe`."""
+"""`hpcgen profile list`, `show`, `probe` and `test`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from hpcgen.admin.showing import show
+from hpcgen.cli.options import ProfilesOption
 from hpcgen.cli.output import emit, report
 from hpcgen.errors import HpcgenError, Report, printable, refusal
 from hpcgen.schedulers import optional_part
 from hpcgen.spec.documents import Document
-from hpcgen.spec.profiles import available_profiles, choose_profile, is_built_in, load_profile
+from hpcgen.spec.profile_choice import choose_profile
+from hpcgen.spec.profile_files import available_profiles, is_built_in
+from hpcgen.spec.profiles import load_profile
 from hpcgen.spec.schedulers import BATCH_SYSTEMS, scheduler_here
+from hpcgen.spec.user_defaults import with_user_defaults
 
 _COLUMNS = ("Name", "Scheduler", "Description", "Status", "File")
 
-app = typer.Typer(help="List, show or draft site profiles.", no_args_is_help=True)
+app = typer.Typer(help="List, show, draft or test site profiles.", no_args_is_help=True)
 
 
 @app.command("list")
@@ -25,8 +30,8 @@ def list_profiles() -> None:
     rows = []
     for name, file in available_profiles().items():
         try:
-            profile = load_profile(name)
-            cells = [profile.scheduler, profile.site.description or "", profile.site.status or ""]
+            profile = load_profile(name, as_parent=True)
+            cells = [profile.scheduler or "any", profile.site.description or "", profile.site.status or ""]
         except HpcgenError:
             cells = ["", "", "faulty: `hpcgen check` on the file says why"]
         rows.append([*map(printable, (name, *cells, "" if is_built_in(file) else file))])
@@ -42,9 +47,9 @@ def show_profile(
 ) -> None:
     """Print a profile merged with its parents, and the file and line that set each value."""
     notes = Report()
-    profile = load_profile(site) if site else choose_profile(None, Document({}, {}), notes)
+    profile = load_profile(site, as_parent=True) if site else choose_profile(None, Document({}, {}), notes)
     report(notes.diagnostics)
-    emit(show(profile))
+    emit(show(with_user_defaults(profile) if profile.scheduler else profile))
 
 
 @app.command("probe")
@@ -56,3 +61,20 @@ def probe() -> None:
     if not (module := optional_part(scheduler.name, "probe")):
         raise refusal(f"hpcgen cannot probe {scheduler.title}", f"Start a profile with `extends: {scheduler.name}`.")
     emit(module.probe())
+
+
+@app.command("test")
+def compare_with_goldens(
+    folder: Annotated[
+        Path | None, typer.Argument(help="The sample jobs. Default: tests/ beside the profile.", show_default=False)
+    ] = None,
+    profiles: ProfilesOption = None,
+    update: Annotated[bool, typer.Option("--update", help="Rewrite the golden files that differ.")] = False,
+    whole: Annotated[bool, typer.Option("--whole", help="Compare whole scripts, not only headers.")] = False,
+    live: Annotated[bool, typer.Option("--live", help="Also hold the profile against this cluster.")] = False,
+) -> None:
+    """Compare what sample jobs give with the golden files beside them. It submits nothing."""
+    from hpcgen.cli.profile_test import run_tests
+
+    if not run_tests(folder, profiles or [], update=update, whole=whole, live=live):
+        raise typer.Exit(1)

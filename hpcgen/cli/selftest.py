@@ -24,7 +24,7 @@ from hpcgen.pipeline import naming_profile
 from hpcgen.schedulers.client import Client, Record, client_for
 from hpcgen.spec.documents import Document, from_setting
 from hpcgen.spec.ids import JobId
-from hpcgen.spec.profiles import choose_profile
+from hpcgen.spec.profile_choice import choose_profile
 from hpcgen.templating import write_script
 from hpcgen.topology.picture import terminal
 

@@ -20,7 +20,7 @@ class Srun(_Reaching):
     def check(self, plan: Plan, report: Report) -> None:
         super().check(plan, report)
         if plan.bind == "gpu" and any(word.startswith(("--cpu-bind", "--cpu_bind")) for word in plan.job.launcher_args):
-            report.error("launcher_args", "srun and the wrapper would both bind", "Add `bind: scheduler`.")
+            report.error("conflict", "launcher_args", "srun and the wrapper would both bind", "Add `bind: scheduler`.")
 
 
 class OpenMpi(_Reaching):
@@ -32,7 +32,12 @@ class OpenMpi(_Reaching):
         super().check(plan, report)
         if any(word.startswith(plan.gpu_variable) for word in plan.job.launcher_args):
             message = f"forwarding {plan.gpu_variable} gives every host the first host's GPUs"
-            report.error("launcher_args", message, "Remove it. The job's other variables are forwarded already.")
+            report.error(
+                "forwarded-gpus",
+                "launcher_args",
+                message,
+                "Remove it. The job's other variables are forwarded already.",
+            )
 
 
 class Mpich(_Reaching):

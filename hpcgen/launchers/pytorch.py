@@ -23,7 +23,9 @@ class Torch(_Meeting):
         if self.reaches_hosts(plan.scheduler.launchers):
             Srun().check_arguments(plan, report)
         elif plan.job.launcher_args:
-            report.note("launcher_args", "ignored: they are srun's, and here the script starts the ranks itself")
+            report.note(
+                "ignored-key", "launcher_args", "ignored: they are srun's, and here the script starts the ranks itself"
+            )
 
 
 class Torchrun(_Meeting):

@@ -10,4 +10,4 @@ class Once(Launcher):
 
     def check_arguments(self, plan: Plan, report: Report) -> None:
         if plan.job.launcher_args:
-            report.error("launcher_args", "there is no launcher to take them", "Name one with `launcher`.")
+            report.error("conflict", "launcher_args", "there is no launcher to take them", "Name one with `launcher`.")

@@ -51,11 +51,13 @@ class Batch:
             except HpcgenError as error:
                 findings.extend(error.diagnostics)
         if len({entry.plan.scheduler.name for entry in self.entries}) > 1:
-            findings.error("", "these jobs are for different schedulers", "Name one profile with -p.")
+            findings.error("conflict", "", "these jobs are for different schedulers", "Name one profile with -p.")
         clusters = [entry.plan.scheduler.cluster(entry.plan) or "" for entry in self.entries]
         if chain and not force and clusters[1:] and (len(set(clusters)) > 1 or "," in clusters[0]):
             remedy = "Send all to one cluster. In a federation, use --force."
-            findings.error("", "these jobs may go to different clusters, where one cannot wait for another", remedy)
+            findings.error(
+                "conflict", "", "these jobs may go to different clusters, where one cannot wait for another", remedy
+            )
         findings.raise_errors()
         self.notes = findings.in_order()
         self.client = client_for(self.entries[0].plan.profile)
@@ -64,16 +66,23 @@ class Batch:
         report, submitter = Report(document.file, document.origins), plan.scheduler.submitter
         client = client_for(plan.profile)
         for name, option in client.withheld(plan).items():
-            report.note("", f"{name} is set here, and is ignored: the script counts on its own {option}")
+            report.note(
+                "inherited-variable", "", f"{name} is set here, and is ignored: the script counts on its own {option}"
+            )
         for name, option in client.overridden(plan).items():
-            report.note("", f"{name} is set here, and {submitter} prefers it to the job's {option}", "Unset it.")
+            report.note(
+                "inherited-variable",
+                "",
+                f"{name} is set here, and {submitter} prefers it to the job's {option}",
+                "Unset it.",
+            )
         if not self._force and plan.job.after.jobs:
             plan = _with_awaited_jobs(plan, report)
         if follows:
             check_header_keeps(_after(plan, _NOT_YET), kept := Report())
             if kept.failed:
                 message = "a raw directive or `omit` takes the place of the chain's dependency"
-                report.error("", message, "Use `after` for the other jobs that this one waits for.")
+                report.error("conflict", "", message, "Use `after` for the other jobs that this one waits for.")
         self.entries.append(Entry(document, plan, write_script(plan)))
         return report.diagnostics
 
@@ -125,7 +134,9 @@ def _with_awaited_jobs(plan: Plan, report: Report) -> Plan:
     awaited = [job._replace(cluster=job.cluster or cluster) for job in plan.job.after.jobs]
     for job, records in in_queue(client_for(plan.profile), awaited).items():
         if not records:
-            report.error("after", f"the scheduler knows no job {job}", "If it ended long ago, remove it here.")
+            report.error(
+                "unknown-job", "after", f"the scheduler knows no job {job}", "If it ended long ago, remove it here."
+            )
         elif not records[0].element:
             single.add(job.job)
     return with_header(plan._replace(single_jobs=frozenset(single)), Report())

@@ -23,7 +23,7 @@ def check_habits(plan: Plan, keys: dict[str, str], report: Report) -> None:
     if isinstance(job.command, tuple):
         _check_argument_list(plan, job.command, report)
     elif job.command and (program := job.command.split()[0]).endswith(".py") and "/" not in program:
-        report.note("command", f"the shell looks for {program} on PATH", f"Write `python {program}`.")
+        report.note("shell-slip", "command", f"the shell looks for {program} on PATH", f"Write `python {program}`.")
     if job.modules or job.venv or job.conda:
         _check_activation(plan, report)
     _check_options("launcher_args", job.launcher_args, report)
@@ -35,25 +35,44 @@ def _check_shell(plan: Plan, key: str, body: Body, report: Report) -> None:
     words = [word for command in (*body.commands, *body.listed) for word in command.words]
     if not code.isascii() and (pasted := next(filter(None, (re.search(_PASTED, word.bare) for word in words)), None)):
         remedy = "Text from a web page often has these. Type a plain space, quote or hyphen."
-        report.note(key, f"to the shell, the {unicodedata.name(pasted[0]).lower()} is an ordinary letter", remedy)
+        report.note(
+            "shell-slip", key, f"to the shell, the {unicodedata.name(pasted[0]).lower()} is an ordinary letter", remedy
+        )
     dashes = {found.end() for found in re.finditer(r"\n[ \t]*(?=--?\w)", code)}
     if options := [one.program for one in body.commands if one.start in dashes and body.runs(one.start)]:
         say = report.error if job.strict else report.note
         remedy = "End the line above it with a backslash, under `|`. Under `>`, indent all lines alike."
-        say(key, f"`{options[0]}` starts a line, so it is run as a command of its own", remedy)
+        say("shell-slip", key, f"`{options[0]}` starts a line, so it is run as a command of its own", remedy)
     if key in ("command", "script") and len(body.code.rstrip()) in body.backgrounds:
-        report.note(key, "the job ends at once, and takes the program in the background with it", "Remove the `&`.")
+        report.note(
+            "no-wait", key, "the job ends at once, and takes the program in the background with it", "Remove the `&`."
+        )
     if key in ("init", "setup") and _assigns_unexported(body):
-        report.note(key, "after `set +a`, variables no longer reach the program", "Remove it: `set -a` is on already.")
+        report.note(
+            "shell-slip",
+            key,
+            "after `set +a`, variables no longer reach the program",
+            "Remove it: `set -a` is on already.",
+        )
     settings = (word.text for word in words if "=" in word.text and f"{plan.gpu_variable}=" in word.bare)
     if plan.request.gpus_per_node and any(re.search(rf"""{plan.gpu_variable}=["']?\d""", text) for text in settings):
         say = report.error if key in ("init", "setup") and plan.scheduler.allocates else report.note
-        say(key, "fixed GPU numbers may be another job's GPUs", "Remove them: the script sets the variable.")
+        say(
+            "fixed-gpus",
+            key,
+            "fixed GPU numbers may be another job's GPUs",
+            "Remove them: the script sets the variable.",
+        )
     prefixes = "|".join(re.escape(each.prefix) for each in BATCH_SYSTEMS if each.prefix)
     if dead := re.match(rf"(?:[ \t]*(?:#.*)?\n)*?({prefixes}) +-", code):
-        report.note(key, f"{dead[1]} lines are only comments here", "`hpcgen import` turns a script's into keys.")
+        report.note(
+            "dead-directive",
+            key,
+            f"{dead[1]} lines are only comments here",
+            "`hpcgen import` turns a script's into keys.",
+        )
     if re.match(r"#!(?!.*bash)", code):
-        report.note(key, "the #! line is only a comment here", "Name the interpreter with `shell`.")
+        report.note("shell-slip", key, "the #! line is only a comment here", "Name the interpreter with `shell`.")
     _check_placeholders(plan, key, body.code, report)
 
 
@@ -66,7 +85,7 @@ def _assigns_unexported(body: Body) -> bool:
 def _check_placeholders(plan: Plan, key: str, text: str, report: Report) -> None:
     for axis in plan.job.sweep.axes if plan.job.sweep else ():
         if re.search(rf"(?<![$\w])\{{ *{axis.name} *\}}", text):
-            report.note(key, f"`{{{axis.name}}}` stays as typed", f"The sweep's value is ${axis.name}.")
+            report.note("unexpanded", key, f"`{{{axis.name}}}` stays as typed", f"The sweep's value is ${axis.name}.")
 
 
 def _check_argument_list(plan: Plan, words: tuple[str, ...], report: Report) -> None:
@@ -74,24 +93,26 @@ def _check_argument_list(plan: Plan, words: tuple[str, ...], report: Report) -> 
     if " " in words[0].strip():
         say = report.note if "/" in words[0] else report.error
         remedy = "A list is a program and its arguments, a word each. For lines of shell, write `command: |`."
-        say("command", f"`{words[0]}` is taken for one program's name", remedy)
+        say("shell-slip", "command", f"`{words[0]}` is taken for one program's name", remedy)
     if "-c" in words:  # the program is a shell, and expands them itself
         return
     text = " ".join(words)
     known = {"HOME", "USER", *job.env, *job.swept}
     if name := next((name for name in quoting.references(text) if name in known or name[:7] == "HPCGEN_"), None):
-        report.note("command", f"in a list, ${name} stays as typed", "Write the command as one string.")
+        report.note("unexpanded", "command", f"in a list, ${name} stays as typed", "Write the command as one string.")
     _check_placeholders(plan, "command", text, report)
 
 
 def _check_activation(plan: Plan, report: Report) -> None:
     job = plan.job
     if "module" in job.modules:
-        report.error("modules", "this takes names, not a command", "Write it like `[cuda/12.4, openmpi]`.")
+        report.error("bad-value", "modules", "this takes names, not a command", "Write it like `[cuda/12.4, openmpi]`.")
     if re.search(r"^(?:source|\.) |/bin/activate$", job.venv or ""):
-        report.error("venv", "this takes the environment's folder", "Write it like `venv: .venv`.")
+        report.error("bad-value", "venv", "this takes the environment's folder", "Write it like `venv: .venv`.")
     if re.match(r"\w+ activate ", job.conda or ""):
-        report.error("conda", "this takes a name or a path, not a command", "Write it like `conda: my-env`.")
+        report.error(
+            "bad-value", "conda", "this takes a name or a path, not a command", "Write it like `conda: my-env`."
+        )
 
 
 def _check_options(key: str, words: tuple[str, ...], report: Report) -> None:
@@ -100,4 +121,4 @@ def _check_options(key: str, words: tuple[str, ...], report: Report) -> None:
             may_be_a_value = index and re.fullmatch(r"-[\w-]+", words[index - 1])
             say = report.note if may_be_a_value else report.error
             remedy = "Put a comma between the words, or write them all as one string."
-            say(key, f"`{word}` is passed as one word", remedy)
+            say("shell-slip", key, f"`{word}` is passed as one word", remedy)

@@ -1,4 +1,4 @@
-"""The final header: generated directives, then the site's raw ones, then the job's."""
+"""The final header: generated directives, then the site's raw ones, then the job's, then its template's."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -31,14 +31,22 @@ def with_header(plan: Plan, report: Report) -> Plan:
         if raws:  # or `omit` alone would load the manual
             scheduler.check_raw(header, raws, plan.site, findings)
         report.extend(findings.diagnostics if trusted else ())
+    site = None
+    if plan.site_header:
+        from hpcgen.resolve.site_header import SiteLines  # which few sites need
+
+        site = SiteLines(plan, plan.site_header, report)
+        header = site.merged_into(header)
+        taken_over |= site.roles
     plan = scheduler.settle_header(plan._replace(directives=tuple(header), raw_roles=frozenset(taken_over)), report)
+    above, directives, below = site.arranged(plan.directives) if site else ((), plan.directives, ())
     lines = []
-    for directive in plan.directives:
+    for directive in directives:
         try:
             lines.append(_spell(scheduler, directive))
         except BadValue as problem:
-            report.error(directive.key, str(problem), problem.remedy)
-    return plan._replace(header=tuple(lines))
+            report.error("bad-directive", directive.key, str(problem), problem.remedy)
+    return plan._replace(header=(*above, *lines, *below))
 
 
 @functools.lru_cache(maxsize=256)
@@ -59,12 +67,12 @@ def note_left_behind(job: Document, scheduler: Scheduler, report: Report) -> Non
         for index, line in enumerate(lines if isinstance(lines, list) else [lines]):
             last = isinstance(lines, str) or index == len(lines) - 1
             message = f"`{line}` is left behind on {scheduler.title}"
-            report.note(f"{name}.directives.{index}", message, remedy * last, kind="left behind")
+            report.note("left-behind", f"{name}.directives.{index}", message, remedy * last, kind="left behind")
 
 
 def raw_directives(scheduler: Scheduler, lines: Sequence[str], prefix: str, report: Report) -> Iterator[Directive]:
     for index, line in enumerate(lines):
-        with report.at(key := f"{prefix}directives.{index}"):
+        with report.at("bad-directive", key := f"{prefix}directives.{index}"):
             yield from (directive._replace(key=key) for directive in scheduler.split(line))
 
 
@@ -77,7 +85,7 @@ def _omit(
 ) -> list[Directive]:
     keys: dict[str, str] = {}
     for index, option in enumerate(options):
-        with report.at(key := f"{prefix}omit.{index}"):
+        with report.at("bad-directive", key := f"{prefix}omit.{index}"):
             if not option.startswith("-"):
                 raise BadValue(f"`{option}` is not an option", "Write it with its dashes, like `-x` or `--mem`.")
             keys.setdefault(plan.scheduler.canonical(option), key)
@@ -86,10 +94,10 @@ def _omit(
             roles = plan.scheduler.roles(directive)
             if (_starts_ranks(plan) and roles & SHAPE_ROLES) or ("gpus" in roles and plan.request.gpus_per_node):
                 message = f"without {directive.option}, the header would not ask for what the script uses"
-                report.error(keys[directive.option], message, "Keep it.")
+                report.error("conflict", keys[directive.option], message, "Keep it.")
             elif ("cpus" in roles and plan.job.cpus_per_task) or ("tasks" in roles and plan.request.tasks_per_node > 1):
                 message = f"without {directive.option}, the job's own count is not asked for"
-                report.note(keys[directive.option], message, "Take it out of `omit`.")
+                report.note("ignored-key", keys[directive.option], message, "Take it out of `omit`.")
     return [directive for directive in header if directive.option not in keys]
 
 
@@ -97,10 +105,16 @@ def _check_roles(plan: Plan, raw: Directive, roles: set[Role], report: Report) -
     for role in sorted(roles & SHAPE_ROLES):
         if _starts_ranks(plan):
             message = f"{raw.option} changes the job's {role}, so the header and the launch would disagree"
-            report.error(raw.key, message, f"Use {_KEYS_FOR[role]} instead.")
+            report.error("conflict", raw.key, message, f"Use {_KEYS_FOR[role]} instead.")
         elif role == "gpus" and plan.request.gpus_per_node and "binding" not in roles:
-            report.error(raw.key, f"{raw.option} and the job's keys both ask for GPUs", "Keep one of the two.")
+            report.error(
+                "conflict", raw.key, f"{raw.option} and the job's keys both ask for GPUs", "Keep one of the two."
+            )
         elif role == "nodes" and plan.job.command and plan.request.cpus_per_node > 1:
-            report.note(raw.key, "the command runs on one host, and cannot use CPUs that this puts on others")
+            report.note(
+                "idle-nodes", raw.key, "the command runs on one host, and cannot use CPUs that this puts on others"
+            )
     if roles & {"output", "error"} and plan.job.checkpoint:
-        report.error(raw.key, "a requeued job must know its log, to append to it", "Use `output` and `error`.")
+        report.error(
+            "conflict", raw.key, "a requeued job must know its log, to append to it", "Use `output` and `error`."
+        )

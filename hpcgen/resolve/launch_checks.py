@@ -38,10 +38,17 @@ def check_launches(plan: Plan, keys: dict[str, str], report: Report) -> None:
     for name, value in job.env.items():
         if early := _rank_variable(plan, quoting.references(value or "")):
             message = f"`env` is evaluated once, before there are ranks, so ${early} is not a rank's own"
-            report.error(f"env.{name}", message, f"Set it in the command, like `{name}=${early} ./program`.")
+            report.error(
+                "early-rank", f"env.{name}", message, f"Set it in the command, like `{name}=${early} ./program`."
+            )
     for key in keys.keys() & {"init", "setup", "cleanup"}:
         if calls_launch(keys[key]) and not (job.script and plan.launches):
-            report.error(key, "`launch` exists only in a job with a `script` that calls it", "Move these lines there.")
+            report.error(
+                "bad-launch",
+                key,
+                "`launch` exists only in a job with a `script` that calls it",
+                "Move these lines there.",
+            )
     if plan.launches and (plan.launcher.name != "none" or job.checkpoint or job.container.image):
         for key in keys.keys() & {"init", "setup", "script"}:
             _check_assignments(plan, key, scan(keys[key]), report)
@@ -60,7 +67,7 @@ def _check_command(plan: Plan, body: Body, report: Report) -> None:
         _refuse_nested("command", launcher, report)
     elif re.match("srun|jsrun|mpi", launcher) and not plan.raw_roles & {"nodes", "tasks"}:
         message = f"the header asks for one task, and nothing gives {launcher}'s ranks their own GPUs or cores"
-        report.note("command", message, "Write only the program, with `launcher: mpi`.")
+        report.note("own-launcher", "command", message, "Write only the program, with `launcher: mpi`.")
 
 
 def _check_scheduler(plan: Plan, key: str, body: Body, report: Report) -> None:
@@ -83,12 +90,17 @@ def _check_scheduler(plan: Plan, key: str, body: Body, report: Report) -> None:
         # A substitution may have a fallback, or be only part of some text.
         may_fail = (one.substituted and (one.after == "||" or not body.runs(one.start)) for one in callers[name])
         say = report.note if all(may_fail) or re.search(rf"\b(?:{name}|{JOB_ID})\b", looked_for) else report.error
-        say(key, f"{plan.scheduler.title} has no {name}", "Use `launcher: mpi`, and `launch PROGRAM` in a script.")
+        say(
+            "unsupported",
+            key,
+            f"{plan.scheduler.title} has no {name}",
+            "Use `launcher: mpi`, and `launch PROGRAM` in a script.",
+        )
 
 
 def _refuse_nested(key: str, launcher: str, report: Report) -> None:
     remedy = "Write only the program; `launcher` starts it. Options go in `launcher_args`."
-    report.error(key, f"every rank would start its own `{launcher}`", remedy)
+    report.error("own-launcher", key, f"every rank would start its own `{launcher}`", remedy)
 
 
 def _launched(call: Command) -> tuple[list[Word], list[Word]]:
@@ -105,19 +117,23 @@ def _check_call(plan: Plan, call: Command, report: Report) -> None:
     reads = ("<" in operator and target.text != "/dev/null" for operator, target in call.redirections)
     if call.before in ("|", "|&") or any(reads):
         remedy = "Redirect inside the rank: `launch bash -c './program < input'`."
-        report.error("script", "ranks get no standard input from `launch`, so that loops keep theirs", remedy)
+        report.error(
+            "bad-launch", "script", "ranks get no standard input from `launch`, so that loops keep theirs", remedy
+        )
     if early := _rank_variable(plan, _expanded([*call.arguments, *(target for _, target in call.redirections)])):
         remedy = f"Let each rank expand it: `launch bash -c './program ${early}'`."
-        report.error("script", f"the script expands ${early} once, before there are ranks", remedy)
+        report.error("early-rank", "script", f"the script expands ${early} once, before there are ranks", remedy)
     if plan.launcher.name != "none" and (nested := _launcher(program)):
         _refuse_nested("script", nested, report)
     if program and program[0].text.startswith("-") and not (options and options[-1].text == "--"):
         remedy = "It takes --nodes and --tasks. The launcher's own options go in `launcher_args`."
-        report.error("script", f"`launch` has no option {program[0].text}", remedy)
+        report.error("bad-launch", "script", f"`launch` has no option {program[0].text}", remedy)
     takes_some_nodes = plan.request.nodes > 1 and any(word.text != "--" for word in options)
     if call.in_background and not takes_some_nodes:
         remedy = "Give each its own with `--nodes`, or start all in one `launch` and choose work by HPCGEN_RANK."
-        report.note("script", "launches that run at the same time on a node get the same GPUs and cores", remedy)
+        report.note(
+            "shared-gpu", "script", "launches that run at the same time on a node get the same GPUs and cores", remedy
+        )
 
 
 def _expanded(words: Iterable[Word]) -> list[str]:
@@ -143,4 +159,4 @@ def _check_assignments(plan: Plan, key: str, body: Body, report: Report) -> None
             # Under a condition, the line may be meant for a rank that runs the same text.
             say = report.note if command.nested or command.before in ("&&", "||") else report.error
             remedy = "Assign it in the command that each rank runs."
-            say(key, f"this runs once, before there are ranks, so ${early} is not a rank's own", remedy)
+            say("early-rank", key, f"this runs once, before there are ranks, so ${early} is not a rank's own", remedy)

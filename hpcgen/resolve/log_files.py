@@ -4,8 +4,8 @@ import os
 import re
 
 from hpcgen.errors import BadValue, Report
-from hpcgen.model import Plan, Role
-from hpcgen.resolve.logs import MAX_PATH_BYTES, TOKEN, fixed_folder
+from hpcgen.model import Plan, Role, known_patterns
+from hpcgen.resolve.logs import MAX_PATH_BYTES, TOKEN, as_far_as_known, fixed_folder
 
 MAX_NAME_BYTES = 255
 # LSF's job ids reach 2147483646, and Slurm pads a number to ten digits at most.
@@ -24,17 +24,22 @@ def check_log_files(plan: Plan, report: Report, force: bool) -> None:
         if not directive or not (getattr(plan.job, key) or key in plan.raw_roles) or report.refuses(directive.key):
             continue
         pattern = os.path.join(base, directive.value or "")
-        with report.at(directive.key):
+        with report.at("log-name", directive.key):
             # The indices that the scheduler sees may be one higher.
             require_short(pattern, plan.name, plan.array.last + 1 if plan.array else None)
-            if obstacle := _obstacle(pattern, plan.name):
+            if not plan.detached and (obstacle := _obstacle(pattern, plan.name)):
                 say = report.note if force else report.error
-                say(directive.key, obstacle, "Name another place. If the job's node sees it otherwise, use --force.")
+                say(
+                    "log-file",
+                    directive.key,
+                    obstacle,
+                    "Name another place. If the job's node sees it otherwise, use --force.",
+                )
 
 
 def require_short(pattern: str, name: str, last_index: int | None) -> None:
     """Raises `BadValue` if a log's path is too long once its patterns are filled in."""
-    known = {"%x": name, "%%": "%", "%": "%"}
+    known = known_patterns(pattern, name)
     if last_index is not None:
         known |= dict.fromkeys(("%a", "%I"), str(last_index))
 
@@ -54,7 +59,7 @@ def require_short(pattern: str, name: str, last_index: int | None) -> None:
 
 def _obstacle(pattern: str, name: str) -> str | None:
     """A folder that is only missing is none: `submit` makes it, and the script may be for another machine."""
-    path = pattern.replace("%x", name)
+    path = as_far_as_known(pattern, name)
     if os.path.dirname(path) in ("/dev", "/dev/fd"):
         return None
     if "%" not in path and os.path.exists(path):

@@ -6,7 +6,7 @@ import os
 import re
 
 from hpcgen.errors import BadValue, Report
-from hpcgen.model import Plan, file_stem
+from hpcgen.model import Plan, file_stem, known_patterns
 from hpcgen.resolve.header import raw_directives
 
 # LSF's limit, which is one less than Linux's.
@@ -29,10 +29,14 @@ def _file_in(path: str, default: str) -> str:
     return path + default if not path or path.endswith("/") else path
 
 
+def as_far_as_known(pattern: str, name: str, instead: str | None = None) -> str:
+    """A log's path before the job has an id. A pattern that needs one stays, or becomes `instead`."""
+    known = known_patterns(pattern, name)
+    return TOKEN.sub(lambda token: known.get(token[0], instead or token[0]), pattern)
+
+
 def fixed_folder(pattern: str, name: str) -> str:
-    """A log's folder, as far as it is known before the job has an id."""
-    known = {"%x": name, "%%": "%", "%": "%"}
-    return os.path.dirname(TOKEN.sub(lambda token: known.get(token[0], "\0"), pattern).partition("\0")[0])
+    return os.path.dirname(as_far_as_known(pattern, name, "\0").partition("\0")[0])
 
 
 def _is_missing(folder: str) -> bool:
@@ -61,34 +65,37 @@ def _is_a_source(plan: Plan, path: str) -> bool:
 
 def _translate(plan: Plan, key: str, path: str, report: Report) -> str:
     if max(len(path), len(plan.name) * ("%x" in path)) > MAX_PATH_BYTES:
-        report.error(key, f"the log's path is past the limit of {MAX_PATH_BYTES} bytes", "Shorten it.")
+        report.error("log-name", key, f"the log's path is past the limit of {MAX_PATH_BYTES} bytes", "Shorten it.")
         return os.devnull
     # A raw directive can make an array too.
     raws = raw_directives(plan.scheduler, plan.job.directives, "", Report()) if plan.job.directives else ()
     in_array = bool(plan.array) or any("array" in plan.scheduler.roles(raw) for raw in raws)
     try:
-        translated = TOKEN.sub(lambda token: plan.scheduler.log_pattern(token[0], plan.name, in_array), path)
+        translated = TOKEN.sub(lambda token: plan.scheduler.log_pattern(token[0], plan, in_array), path)
     except BadValue as problem:
-        report.error(key, str(problem), problem.remedy)
+        report.error("log-name", key, str(problem), problem.remedy)
         return path
     if not getattr(plan.job, key):
         return translated
+    here = "" if plan.detached else as_far_as_known(path, plan.name)
     if live := re.search(r"^~|\$[A-Za-z_{(]\w*\}?", path):
-        remedy = "Write the path out, or relative to where you submit. %j is the job id and %x its name."
-        report.error(key, f"the scheduler opens the log, and would not expand `{live[0]}`", remedy)
-    elif os.path.isdir(path):
-        report.error(key, f"{path} is a folder", f"Write `{path}/` for a log in it.")
-    elif _is_a_source(plan, path.replace("%x", plan.name)):
-        report.error(key, f"the log would be written into {path}, which is a program or an input", "Name another.")
+        remedy = "Write the path out, or relative to where you submit. %j is the job id and %u the user."
+        report.error("unexpanded", key, f"the scheduler opens the log, and would not expand `{live[0]}`", remedy)
+    elif os.path.isdir(here):
+        report.error("log-file", key, f"{path} is a folder", f"Write `{path}/` for a log in it.")
+    elif _is_a_source(plan, here):
+        report.error(
+            "log-file", key, f"the log would be written into {path}, which is a program or an input", "Name another."
+        )
     elif re.search("%%[JI]", path) and "%%" not in translated:
-        report.error(key, f"{plan.scheduler.title} cannot write a literal %J or %I", "Choose another name.")
-    elif re.search("%[0-9]*[A-Za-wyz]", os.path.dirname(translated).replace("%%", "")):
+        report.error("log-name", key, f"{plan.scheduler.title} cannot write a literal %J or %I", "Choose another name.")
+    elif re.search("%[0-9]*[A-Za-tvwyz]", os.path.dirname(translated).replace("%%", "")):
         message = f"the folder {os.path.dirname(path)} cannot be made before the job has its id, so the log may be lost"
-        report.note(key, message, "Keep patterns to the file's name.", kind="patterned folder")
-    elif (folder := fixed_folder(translated, plan.name)) and _is_missing(folder):
+        report.note("log-folder", key, message, "Keep patterns to the file's name.", kind="patterned folder")
+    elif here and (folder := fixed_folder(translated, plan.name)) and _is_missing(folder):
         message = f"the folder {folder} does not exist here, and without it the log may be lost"
         remedy = "`hpcgen submit` makes it; before a pipe, make it yourself."
-        report.note(key, message, remedy, kind="missing folder", mended_by_submit=True)
+        report.note("log-folder", key, message, remedy, kind="missing folder", mended_by_submit=True)
     if plan.array and plan.array.size > 1 and path != os.devnull and not re.search(r"%[0-9]*[aIj]", path):
-        report.note(key, "every array element writes to this one file", "Add %a to its name.")
+        report.note("shared-log", key, "every array element writes to this one file", "Add %a to its name.")
     return translated

@@ -1,11 +1,11 @@
 """Runs the steps that turn a job's documents into a plan."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from hpcgen.errors import Report
+from hpcgen.errors import Report, note
 from hpcgen.files import STDIN
-from hpcgen.model import Launcher, Plan
+from hpcgen.model import Launcher, Plan, SiteHeader
 from hpcgen.resolve.checks import check_awaited, check_plan
 from hpcgen.resolve.header import note_left_behind, with_header
 from hpcgen.resolve.log_files import check_log_files
@@ -22,17 +22,29 @@ from hpcgen.spec.profiles import Profile
 
 
 def resolve(
-    documents: Sequence[Document], profile: Profile, arguments: Sequence[str], report: Report, *, force: bool = False
+    documents: Sequence[Document],
+    profile: Profile,
+    arguments: Sequence[str],
+    report: Report,
+    *,
+    force: bool = False,
+    detached: bool = False,
+    site_header: Callable[[Plan], SiteHeader] | None = None,
 ) -> Plan:
     """The plan for a job and the settings on top of it. Raises if the report ends up holding an error."""
     scheduler = scheduler_named(profile.scheduler)
     layers = [for_scheduler(document, scheduler.name, report) for document in documents]
     note_left_behind(documents[0], scheduler, report)
     fit = choose_queue(layers, profile, report, force)
-    plan, findings = _draft(fit, profile, report.file, tuple(arguments)), fit.report
+    plan, findings = _draft(fit, profile, report.file, tuple(arguments), detached), fit.report
+    _pass_on_notices(profile, fit.queue, report)
+    _note_idle_drops(fit, documents)
     if array := resolve_array(plan, findings, force):
         plan = plan._replace(array=array)
-    plan = with_header(with_logs(plan, findings), findings)
+    plan = with_logs(plan, findings)
+    if site_header and not findings.failed:  # a template sees the job's header, and what it adds is then part of that
+        plan = plan._replace(site_header=site_header(with_header(plan, Report())))
+    plan = with_header(plan, findings)
     check_log_files(plan, findings, force)
     check_header_keeps(plan, findings)
     check_awaited(plan, findings, force)
@@ -43,13 +55,30 @@ def resolve(
     return plan
 
 
+def _pass_on_notices(profile: Profile, queue: str | None, report: Report) -> None:
+    site, origins = profile.site, profile.document.origins
+    if site.notice:
+        report.extend([note(site.notice, origin=origins.get("notice"), code="notice")])
+    if queue and (notice := site.queues[queue].notice):
+        report.extend([note(notice, origin=origins.get(f"queues.{queue}.notice"), code="notice")])
+
+
+def _note_idle_drops(fit: Fit, documents: Sequence[Document]) -> None:
+    """Defaults serve many sites and queues, so only the job's own are told of."""
+    for index, module in enumerate(fit.listed_modules):
+        origin = fit.report.origin(key := f"modules.{index}") if module.startswith("-") else None
+        if origin and any(origin.file == document.file for document in documents):
+            remedy = f"If something else loads it, write `init: module unload {module[1:]}`."
+            fit.report.note("no-such-module", key, f"no earlier list of modules has `{module[1:]}` to drop", remedy)
+
+
 def _default_name(file: str) -> str:
     if file in (STDIN, "<job>") or file.startswith(("/dev/", "/proc/")):
         return "job"
     return os.fsencode(os.path.splitext(os.path.basename(file))[0]).decode(errors="replace")
 
 
-def _draft(fit: Fit, profile: Profile, file: str, arguments: tuple[str, ...]) -> Plan:
+def _draft(fit: Fit, profile: Profile, file: str, arguments: tuple[str, ...], detached: bool) -> Plan:
     job, shape, site, scheduler = fit.job, fit.shape, profile.site, scheduler_named(profile.scheduler)
     several_ranks = shape.ranks_follow_cpus or shape.ranks_per_node * job.nodes > 1
     return Plan(
@@ -60,6 +89,7 @@ def _draft(fit: Fit, profile: Profile, file: str, arguments: tuple[str, ...]) ->
         request=shape.request,
         name=job.name or _default_name(file),
         queue=fit.names,
+        queue_name=fit.queue or fit.names,
         qos=job.qos or (site.queues[fit.queue].qos if fit.queue else None),
         node=site.node_for(fit.rules),
         whole_node=job.exclusive or fit.rules.whole_node or scheduler.gives_whole_nodes(site),
@@ -70,7 +100,8 @@ def _draft(fit: Fit, profile: Profile, file: str, arguments: tuple[str, ...]) ->
         bind=_who_binds(job, fit.launcher, several_ranks),
         launches=not job.script or script_launches(job, maybe=fit.launcher.name != "none"),
         arguments=arguments,
-        sources=(file, *(path for path in profile.files if path not in profile.built_in)),
+        sources=() if detached else (file, *profile.sources),
+        detached=detached,
     )
 
 

@@ -30,6 +30,8 @@ class Fit(NamedTuple):
     shape: Shape
     breaches: list[Breach]
     report: Report
+    listed_modules: Sequence[str]
+    """With each `-NAME` that has dropped nothing."""
     names: str | None = None
     """Once it is chosen: the scheduler's names for the queue and its alternatives, joined by commas."""
 
@@ -58,9 +60,11 @@ def choose_queue(layers: Sequence[Document], profile: Profile, report: Report, f
 
 def report_breach(report: Report, breach: Breach, force: bool) -> None:
     if force:
-        report.note(breach.key, f"{breach.message} (forced)", kind=f"forced {breach.what} {breach.where}")
+        report.note("site-limit", breach.key, f"{breach.message} (forced)", kind=f"forced {breach.what} {breach.where}")
     else:
-        report.error(breach.key, breach.message, f"{breach.remedy}\nIf the profile is out of date, use --force.")
+        report.error(
+            "site-limit", breach.key, breach.message, f"{breach.remedy}\nIf the profile is out of date, use --force."
+        )
 
 
 def _last_text(key: str, layers: Sequence[Document]) -> str:
@@ -77,7 +81,7 @@ def _named(names: list[str], qos: str, site: Site, attempt: _Attempt, force: boo
         # A scheduler may refuse the whole list for one of them, or let the job wait there for ever.
         unfit = {other.queue: other.breaches[0] for other in fits if other.breaches}
         for queue, breach in unfit.items():
-            fit.report.note("queue", f"left out `{queue}`: {breach.message}", kind=f"left out {queue}")
+            fit.report.note("queue-choice", "queue", f"left out `{queue}`: {breach.message}", kind=f"left out {queue}")
         keys = {name: key for name, key in keys.items() if key not in unfit}
     for name in (name for name, key in keys.items() if not key):
         remedy = f"{did_you_mean(name, site.queues)} The queues are {', '.join(site.queues)}.".strip()
@@ -101,7 +105,7 @@ def _unnamed(qos: str, site: Site, attempt: _Attempt) -> Fit:
     if fit.queue != fits[0].queue:
         reasons = (breach.message for breach in fits[0].breaches if breach not in fit.breaches)
         reason = next(reasons, f"the job does not suit `{fits[0].queue}`")
-        fit.report.note("queue", f"chose `{fit.queue}`, since {reason}", kind=f"chose {fit.queue}")
+        fit.report.note("queue-choice", "queue", f"chose `{fit.queue}`, since {reason}", kind=f"chose {fit.queue}")
     return fit._replace(names=fit.queue and site.partition_of(fit.queue))
 
 
@@ -135,7 +139,9 @@ def _attempt(queue: str | None, layers: Sequence[Document], profile: Profile, ou
     report = Report(outer.file, merged.origins)
     job = validate(Job, merged.data, report)
     if not merged.data.keys() & _PROGRAM and not any(found.meant in _PROGRAM for found in report.diagnostics):
-        report.error("command", "the job has nothing to run", "Add `command`, or `script` for several steps.")
+        report.error(
+            "missing-key", "command", "the job has nothing to run", "Add `command`, or `script` for several steps."
+        )
     if not job:
         raise HpcgenError(*in_order([*outer.diagnostics, *report.diagnostics]))
     job = scheduler_named(profile.scheduler).adapt(job, site, report)
@@ -159,7 +165,7 @@ def _attempt(queue: str | None, layers: Sequence[Document], profile: Profile, ou
             found.append(Breach(key, "", f"Add `{key}` to the job, or `--set {key}=VALUE`.", who, " requires it"))
     if rules.memory_per_cpu:  # it comes by itself, and cannot be asked for
         shape = shape._replace(request=shape.request._replace(memory=None))
-    return Fit(queue, job, launcher, rules, shape, found, report)
+    return Fit(queue, job, launcher, rules, shape, found, report, merged.data.get("modules", ()))
 
 
 def _asks_for_gpus_raw(job: Job, profile: Profile) -> bool:

@@ -27,14 +27,16 @@ def resolve_shape(job: Job, launcher: Launcher, rules: Rules, node: NodeType | N
     cpus_per_rank = job.cpus_per_task or max(1, _default_cpus(job, gpus, rules, node) // ranks)
     if job.cpus_per_node and ranks * cpus_per_rank > job.cpus_per_node:
         message = f"{counted(ranks, 'rank')} of {counted(cpus_per_rank, 'CPU')} do not fit in {job.cpus_per_node}"
-        report.error("cpus_per_node", message, f"Write {ranks * cpus_per_rank}, or leave it out.")
+        report.error("task-count", "cpus_per_node", message, f"Write {ranks * cpus_per_rank}, or leave it out.")
     cpus = max(job.cpus_per_node or 0, ranks * cpus_per_rank)
 
     memory = job.memory
     if not memory and gpus and rules.memory_per_gpu:
         memory = Memory(rules.memory_per_gpu * gpus)
     elif memory and memory.per == "gpu" and not gpus:
-        report.error("memory", "this is an amount for each GPU, but the job asks for none", "Add `gpus_per_node`.")
+        report.error(
+            "conflict", "memory", "this is an amount for each GPU, but the job asks for none", "Add `gpus_per_node`."
+        )
     elif memory and memory.per == "task":
         memory = Memory(memory.megabytes * ranks)
     request = Request(
@@ -61,12 +63,12 @@ def _per_node(job: Job, what: str, report: Report) -> int | None:
         if each and not total % each and total:
             remedy = f"Add `nodes: {total // each}`, or give only one of the two."
         message = f"{counted(job.nodes, 'node')} with {each} each make {each * job.nodes}, not {total}"
-        report.error(what, message, remedy)
+        report.error("task-count", what, message, remedy)
     elif total % job.nodes:
         below = total - total % job.nodes
         nearest = filter(None, (below, below + job.nodes))
         remedy = f"Write {' or '.join(map(str, nearest))}, or use `{what}_per_node`."
-        report.error(what, f"{total} do not divide evenly over {job.nodes} nodes", remedy)
+        report.error("task-count", what, f"{total} do not divide evenly over {job.nodes} nodes", remedy)
     return divide_up(total, job.nodes) if each is None else each
 
 

@@ -1,6 +1,7 @@
 """Faults in the user's shell that would otherwise show only after the wait in the queue."""
 
 import re
+from typing import Literal
 
 from hpcgen.errors import Diagnostic, Origin, Report
 from hpcgen.model import Plan
@@ -38,7 +39,9 @@ def check_shell(plan: Plan, report: Report, force: bool) -> None:
     for key, code in texts.items():
         _check_variables(plan, key, code, report)
     if plan.arguments and not (uses_arguments or other_shell(job) or isinstance(job.command, tuple)):
-        report.note("script" if job.script else "command", "nothing uses the arguments after `--`", 'Add "$@".')
+        report.note(
+            "ignored-key", "script" if job.script else "command", "nothing uses the arguments after `--`", 'Add "$@".'
+        )
     check_launches(plan, keys, guesses)
     _check_starters(job, guesses)
     check_habits(plan, keys, guesses)
@@ -57,18 +60,23 @@ def _check_starters(job: Job, report: Report) -> None:
     if starter := next(starters_of(scan(job.script), "launch"), None):
         message = f"`{starter.text}` starts programs, and `launch` is a shell function"
         remedy = "Write `launch` first. For a program of that name, write `\\launch`."
-        report.error("script", message, remedy)
+        report.error("bad-launch", "script", message, remedy)
 
 
 def _check_variables(plan: Plan, key: str, code: str, report: Report) -> None:
     for name in dict.fromkeys(re.findall(r"\$\{?(\w+)", code)):
         if SCHEDULER_VARIABLE.match(name) and not plan.scheduler.variables.fullmatch(name):
             remedy = f"${PORTABLE_VARIABLES[name]} is set everywhere." if name in PORTABLE_VARIABLES else ""
-            report.note(key, f"${name} is not set on {plan.scheduler.title}", remedy)
+            report.note("foreign-variable", key, f"${name} is not set on {plan.scheduler.title}", remedy)
     if key.startswith("env.") and (inert := quoting.inert_expansion(code)):
-        report.note(key, f"`{inert}` stays text here", "To have the shell work it out, assign the variable in `setup`.")
+        report.note(
+            "unexpanded",
+            key,
+            f"`{inert}` stays text here",
+            "To have the shell work it out, assign the variable in `setup`.",
+        )
     if not (plan.array or plan.job.directives) and re.search(r"\$\{?HPCGEN_INDEX\b(?!:?-)", code):
-        report.note(key, "$HPCGEN_INDEX is set only in an array or a sweep")
+        report.note("unset-variable", key, "$HPCGEN_INDEX is set only in an array or a sweep")
 
 
 def _check_syntax(key: str, code: str, report: Report, *, lenient: bool) -> None:
@@ -79,5 +87,6 @@ def _check_syntax(key: str, code: str, report: Report, *, lenient: bool) -> None
     if origin and origin.line and "\n" in code:
         origin = Origin(origin.file, origin.line + min(line, code.count("\n") + 1))
     remedy = "" if "\n" in code else "YAML ends a plain value at ` #`; if the line has one, quote all of it."
-    found = Diagnostic(f"bash cannot read this: {message}", remedy, origin, key, "note" if lenient else "error")
+    severity: Literal["note", "error"] = "note" if lenient else "error"
+    found = Diagnostic(f"bash cannot read this: {message}", remedy, origin, key, severity, "bad-shell")
     report.extend([found])

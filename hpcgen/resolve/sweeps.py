@@ -16,25 +16,27 @@ _SIZES = ("nodes", "gpus", "gpus_per_node", "tasks", "tasks_per_node", "cpus_per
 def resolve_array(plan: Plan, report: Report, force: bool) -> Array | None:
     job, array = plan.job, plan.job.array
     if job.pack > 1 and not job.sweep:
-        report.error("pack", "there is no sweep to pack", "Add `sweep`, or remove `pack`.")
+        report.error("conflict", "pack", "there is no sweep to pack", "Add `sweep`, or remove `pack`.")
     if job.pack > 1 and job.checkpoint:
-        report.error("pack", "a requeued element would run its finished combinations again", "Remove one of the two.")
+        report.error(
+            "conflict", "pack", "a requeued element would run its finished combinations again", "Remove one of the two."
+        )
     if job.sweep:
         for axis in job.sweep.axes:
             _check_axis(plan, axis, report)
         elements = divide_up(job.sweep.size, job.pack)
         if array and array.spans and array.last >= elements:
             message = f"the sweep has the elements 0 to {elements - 1}, and beside it `array` picks some of them"
-            report.error("array", message, 'To only limit how many run at once, write `array: "%4"`.')
+            report.error("conflict", "array", message, 'To only limit how many run at once, write `array: "%4"`.')
         if not array or not array.spans:
             array = Array((range(elements),), array.at_once if array else None)
     elif array and not array.spans:
-        report.error("array", "there are no indices", f"Write it like `0-99%{array.at_once}`.")
+        report.error("bad-value", "array", "there are no indices", f"Write it like `0-99%{array.at_once}`.")
         return None
     elif array and array.size == 1 and array.first > 1:
         count = array.first
         remedy = f"For {count}, write `0-{count - 1}`."
-        report.note("array", f"this is one element, with the index {count}", remedy, kind="one element")
+        report.note("sweep-slip", "array", f"this is one element, with the index {count}", remedy, kind="one element")
     if array and plan.scheduler.allocates:
         _check_size(plan, array, report, force)
     return array
@@ -43,16 +45,20 @@ def resolve_array(plan: Plan, report: Report, force: bool) -> Array | None:
 def _check_axis(plan: Plan, axis: Axis, report: Report) -> None:
     key = f"sweep.{axis.name}"
     if axis.name in plan.job.env:
-        report.error(f"env.{axis.name}", "the sweep sets this variable too", "Keep one of the two.")
+        report.error("conflict", f"env.{axis.name}", "the sweep sets this variable too", "Keep one of the two.")
     if axis.name == plan.gpu_variable and plan.request.gpus_per_node:
-        report.error(key, "fixed GPU numbers may be another job's GPUs", "Remove it: each element gets its own.")
+        report.error(
+            "fixed-gpus", key, "fixed GPU numbers may be another job's GPUs", "Remove it: each element gets its own."
+        )
     if axis.name in _SIZES:
         remedy = f"For jobs of different sizes, use `render --vary {axis.name}=...`."
-        report.note(key, "this sets a variable, not the job's key; every element asks for the same", remedy)
+        report.note(
+            "sweep-slip", key, "this sets a variable, not the job's key; every element asks for the same", remedy
+        )
     if len(axis.values) == 1 and re.fullmatch(r"\d+(?:-|\.\.)\d+", axis.values[0]):
-        report.note(key, "this is one value, not a range", "List the values, or use `array`.")
+        report.note("sweep-slip", key, "this is one value, not a range", "List the values, or use `array`.")
     if len(axis.values) == 1 and "," in axis.values[0]:
-        report.note(key, "this is one value, commas and all", f"For several, write `[{axis.values[0]}]`.")
+        report.note("sweep-slip", key, "this is one value, commas and all", f"For several, write `[{axis.values[0]}]`.")
 
 
 def _check_size(plan: Plan, array: Array, report: Report, force: bool) -> None:
@@ -61,7 +67,7 @@ def _check_size(plan: Plan, array: Array, report: Report, force: bool) -> None:
     if array.last <= highest:
         if shift:
             message = f"{plan.scheduler.title} counts from 1, so its job lists and log names show HPCGEN_INDEX + 1"
-            report.note("sweep" if plan.job.sweep else "array", message)
+            report.note("index-shift", "sweep" if plan.job.sweep else "array", message)
         return
     limit = f"the site's highest array index is {plan.site.max_array_index}"
     if sweep := plan.job.sweep:
@@ -92,4 +98,9 @@ def check_header_keeps(plan: Plan, report: Report) -> None:
                 # The first directive does the work; a site may well forbid one of the rest.
                 say = report.note if position else report.error
                 needed = f"{option} {value or ''}".strip()
-                say(key, f"this needs `{needed}`, which a raw directive or `omit` takes away", "Keep one of the two.")
+                say(
+                    "conflict",
+                    key,
+                    f"this needs `{needed}`, which a raw directive or `omit` takes away",
+                    "Keep one of the two.",
+                )

@@ -19,7 +19,7 @@ def check_torch_patch(plan: Plan, report: Report) -> None:
         return
     if not plan.launches:
         message = "this serves what `launch` starts, but the script never calls it"
-        report.error("timeouts.patch_torch", message, "Write `launch python ...`.")
+        report.error("no-launch", "timeouts.patch_torch", message, "Write `launch python ...`.")
     code = job.script or (job.command if isinstance(job.command, str) else shlex.join(job.command or ()))
     # The search goes into quotes, which may hold a rank's shell.
     lines = [" ".join(word.text for word in command.words) for command in scan(code).commands]
@@ -28,4 +28,4 @@ def check_torch_patch(plan: Plan, report: Report) -> None:
     if found := re.search(_HIDES_THE_PATCH, "\n".join(lines)):
         remedy = "The patch is a sitecustomize on PYTHONPATH. Set that in `env`, and start Python without -I, -E or -S."
         message = f"`{found[0]}` hides `timeouts.patch_torch` from Python"
-        report.note("script" if job.script else "command", message, remedy)
+        report.note("nccl-timeout", "script" if job.script else "command", message, remedy)

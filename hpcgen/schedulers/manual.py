@@ -76,14 +76,14 @@ class Manual(NamedTuple):
                 if value is not None and option in self.values:
                     self.values[option](value)
             except BadValue as problem:
-                report.error(key, f"`{option} {value}` is refused: {problem}", problem.remedy)
+                report.error("bad-value", key, f"`{option} {value}` is refused: {problem}", problem.remedy)
         for fault in self.unfit_in(raws):
-            report.error(raws[fault.places[0]].key, fault.message, fault.remedy)
+            report.error("bad-directive", raws[fault.places[0]].key, fault.message, fault.remedy)
         raw_keys = {raw.key for raw in raws}
         for places, message, remedy, mild in self.conflicts_in(header):
             if keys := [header[place].key for place in places if header[place].key in raw_keys]:
                 advice = " `omit` leaves out an option that hpcgen writes." * (len(keys) < len(places))
-                (report.note if mild else report.error)(keys[-1], message, remedy + advice)
+                (report.note if mild else report.error)("conflict", keys[-1], message, remedy + advice)
 
 
 def places_of(pattern: str, header: Sequence[Directive]) -> list[int]:

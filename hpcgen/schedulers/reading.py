@@ -5,9 +5,10 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
 
+from hpcgen.codes import Code
 from hpcgen.errors import BadValue, Diagnostic, Origin, counted
 from hpcgen.model import Directive
-from hpcgen.schedulers.manual import Manual
+from hpcgen.schedulers.manual import Fault, Manual
 from hpcgen.spec.arrays import Array
 from hpcgen.spec.descriptor import Descriptor
 from hpcgen.spec.fields import Memory
@@ -53,14 +54,14 @@ class Findings:
         self.file = file
         self.all: list[Diagnostic] = []
 
-    def error(self, code: str, line: int | None, message: str, remedy: str = "", *, mild: bool = False) -> None:
+    def error(self, code: Code, line: int | None, message: str, remedy: str = "", *, mild: bool = False) -> None:
         """A `mild` fault is one that does no harm in this script, or may do none."""
         self.all.append(Diagnostic(message, remedy, Origin(self.file, line), "", "note" if mild else "error", code))
 
-    def note(self, code: str, line: int | None, message: str, remedy: str = "") -> None:
+    def note(self, code: Code, line: int | None, message: str, remedy: str = "") -> None:
         self.error(code, line, message, remedy, mild=True)
 
-    def rejected(self, code: str, line: int, text: str, problem: BadValue) -> None:
+    def rejected(self, code: Code, line: int, text: str, problem: BadValue) -> None:
         """Reports text that the scheduler would refuse, by its cause if that is a blank left to fill in."""
         if blank := PLACEHOLDER.search(text):
             self.template(line, blank[0])
@@ -132,7 +133,8 @@ class Header:
             if stated.value is not None and stated.option in manual.values:
                 self.parse(stated, manual.values[stated.option])
         conflicts = () if self.heterogeneous else manual.conflicts_in(self.directives)
-        for code, faults in (("bad-directive", manual.unfit_in(self.directives)), ("conflict", conflicts)):
+        kinds: dict[Code, Iterable[Fault]] = {"bad-directive": manual.unfit_in(self.directives), "conflict": conflicts}
+        for code, faults in kinds.items():
             for places, message, remedy, mild in faults:
                 self.findings.error(code, self.stated[places[-1]].line, message, remedy, mild=mild)
 

@@ -59,7 +59,7 @@ class Draft:
 
     def text(self) -> str:
         self.lines.append("")
-        self.unknown("whether every job must name a project.", "require: [account]")
+        self.unknown("whether every job must name a project and a time.", "require: [account, walltime]")
         self.unknown("the modules that every job needs.", "defaults: {modules: [cuda]}")
         self.unknown("how many CPUs a job should get with each GPU. Without this, a rank gets one.", "cpus_per_gpu: 8")
         return "\n".join(self.lines) + "\n"

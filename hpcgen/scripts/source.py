@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from hpcgen.codes import Code
 from hpcgen.errors import Diagnostic, HpcgenError, Origin
 from hpcgen.resolve.shell_text import SCHEDULER_VARIABLE
 from hpcgen.schedulers import optional_part
@@ -54,7 +55,7 @@ class Script:
     def interpret(self, site: Site | None) -> Reading:
         return self.dialect.interpret(self.header, self.use, site)
 
-    def _refuse(self, code: str, message: str, remedy: str = "") -> HpcgenError:
+    def _refuse(self, code: Code, message: str, remedy: str = "") -> HpcgenError:
         misspelt = [found for found in self.findings.all if found.code == "misspelt-directive"]
         return HpcgenError(*misspelt, Diagnostic(message, remedy, Origin(self.file), code=code))
 

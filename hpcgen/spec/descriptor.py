@@ -62,3 +62,7 @@ class Descriptor:
     """The settings that get a job the cores next to its GPUs."""
     mpi_hint: tuple[str, str] | None = None
     """The key of its section that fits its launchers to an MPI, and how to choose the value."""
+
+    def names_model(self, asked: str, real: str) -> bool:
+        """Whether a value under `gpu_models` asks for the model that the scheduler calls `real`."""
+        return asked == real

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from hpcgen.errors import Diagnostic, HpcgenError, Origin, refusal
+from hpcgen.errors import Diagnostic, HpcgenError, Origin, coded, refusal
 from hpcgen.files import display_name, read_bytes
 from hpcgen.shell.scanner import scan
 from hpcgen.spec.schedulers import BATCH_SYSTEMS
@@ -63,9 +63,12 @@ def read_document(path: str | os.PathLike[str]) -> Document:
     return parse_document(read_bytes(path), display_name(path))
 
 
-def parse_document(content: bytes, file: str) -> Document:
+@coded("bad-yaml")
+def parse_document(content: bytes, file: str, *, may_be_empty: bool = False) -> Document:
     builder = _Builder(content, file)
     data = builder.build()
+    if may_be_empty and not data:
+        data = {}
     if not isinstance(data, dict):
         if content.startswith(b"#!") or _has_directives(content):
             raise _is_a_script(file)
@@ -128,7 +131,7 @@ class _Builder:
     def problem(self, event: Any, path: str, message: str, remedy: str) -> None:
         if len(self.problems) >= MAX_ERRORS:
             raise self.stop(event, f"reading stops here, after {MAX_ERRORS} mistakes")
-        self.problems.append(Diagnostic(message, remedy, self.origin(event), path))
+        self.problems.append(Diagnostic(message, remedy, self.origin(event), path, code="bad-yaml"))
 
     def value(self, event: Any, path: str, depth: int, in_list: bool) -> Any:
         if depth > MAX_DEPTH:
@@ -187,7 +190,7 @@ class _Builder:
         if (key in SHELL_KEYS or in_env) and not event.style and (lost := self.tight_comment(event)):
             message = f"YAML takes `{lost}` and the rest of the line for a comment"
             remedy = "If it is text, quote it for YAML and for the shell. If not, put a space after the `#`."
-            self.problems.append(Diagnostic(message, remedy, self.origin(event), path, "note"))
+            self.problems.append(Diagnostic(message, remedy, self.origin(event), path, "note", "bad-yaml"))
         if event.style or event.tag or in_list:
             return text
         means_home = in_env or key == "workdir"
@@ -327,6 +330,7 @@ def from_mapping(mapping: Mapping[str, Any], file: str = "<job>") -> Document:
     return Document(convert(mapping, "", 0), origins, file)
 
 
+@coded("bad-value")
 def from_setting(setting: str, option: str = "--set") -> Document:
     """The document for `key.sub=value`. The value is text as typed, unless it is `null`, `[a list]` or `{a: map}`."""
     path, equals, text = setting.partition("=")

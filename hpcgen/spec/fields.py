@@ -162,6 +162,7 @@ _AS_MEMORY = Parsed(_memory, {"type": "string", "examples": ["64GB", "16GB/task"
 AS_CPU_LIST = Parsed(_cpu_list, SCALARS)
 
 Line = Annotated[str | None, AS_LINE]
+Prose = Annotated[str | None, Parsed(lambda value: line(" ".join(text(value).split())), SCALAR)]
 Shell = Annotated[str, Parsed(_shell_lines, SCALARS)]
 Count = Annotated[int | None, AS_COUNT]
 Amount = Annotated[int | None, AS_AMOUNT]

@@ -9,6 +9,7 @@ from hpcgen.spec import fields
 from hpcgen.spec.arrays import Array, Sweep, parse_array, parse_sweep
 from hpcgen.spec.fields import Amount, Count, Flag, Line, Lines, Megabytes, Names, Parsed, Seconds, Shell, Words
 from hpcgen.spec.ids import JobId
+from hpcgen.spec.modules import to_load
 from hpcgen.spec.schedulers import BATCH_SYSTEMS
 from hpcgen.spec.variables import variable_name
 
@@ -148,7 +149,9 @@ class JobKeys(fields.Section):
     gpu: Gpu = Field(Gpu.model_construct(), description="How the GPUs are chosen and shown to the ranks.")
 
     init: Shell = Field("", description="Shell that runs before the modules are loaded.")
-    modules: Names = Field((), description="Environment modules to load.")
+    modules: Annotated[tuple[str, ...], Parsed(to_load, fields.SCALARS)] = Field(
+        (), description="Environment modules to load. Another version replaces the site's, and -NAME drops it."
+    )
     conda: Line = Field(None, description="A conda environment to activate.")
     venv: Line = Field(None, description="A virtual environment to activate.")
     env: dict[
@@ -179,7 +182,7 @@ class JobKeys(fields.Section):
     timeouts: Timeouts = Field(Timeouts.model_construct(), description="PyTorch's three timeouts.")
     container: Container = Field(Container.model_construct(), description="Run the program in a container.")
 
-    output: Line = Field(None, description="The log. It takes %j %J %A %a %I and %x.")
+    output: Line = Field(None, description="The log. It takes %j %J %A %a %I, %u and %x.")
     error: Line = Field(None, description="A separate log for standard error.")
     mail: Mail | None = Field(None, description="Mail about the job.")
 

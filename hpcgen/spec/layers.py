@@ -1,4 +1,4 @@
-"""Merging documents: parent profile, profile, queue, job, `--set`."""
+"""Merging documents: parent profiles, profile, queue, the user's defaults, job, `--set`."""
 
 import itertools
 from collections import defaultdict
@@ -7,13 +7,14 @@ from typing import Any
 
 from hpcgen.errors import Origin, Report, refusal
 from hpcgen.shell.quoting import references
+from hpcgen.spec import modules
 from hpcgen.spec.documents import Document, below
 from hpcgen.spec.fields import split_commas
 from hpcgen.spec.job import Job
 from hpcgen.spec.schedulers import DESCRIPTORS
 from hpcgen.spec.validation import validate
 
-_APPENDED = frozenset({"modules", "directives", "omit", "init", "setup"})
+_APPENDED = frozenset({"directives", "omit", "init", "setup"})
 # Naming one of a pair replaces the other from the layers below.
 _PAIRS = {"gpus": "gpus_per_node", "tasks": "tasks_per_node", "conda": "venv", "command": "script"}
 _ALTERNATIVE = _PAIRS | {second: first for first, second in _PAIRS.items()}
@@ -40,6 +41,8 @@ def merge(layers: Iterable[Document], *, append: bool = True, keep_nulls: bool =
                 result.pop(key, None)
             elif isinstance(value, dict):
                 result[key] = combine(old if isinstance(old, dict) else {}, value, layer, below(path, key))
+            elif append and fixed_keys and key == "modules" and value and not isinstance(old, dict):
+                result[key] = _append(key, old or [], value, below(path, key), origins, layer)
             elif append and fixed_keys and key in _APPENDED and old and value and not isinstance(old, dict):
                 result[key] = _append(key, old, value, below(path, key), origins, layer)
             else:
@@ -80,7 +83,8 @@ def _in_order_of_use(lower: dict[str, Any], upper: dict[str, Any]) -> list[str]:
             moving = {user for key in moving for user in users[key] if places[user] > places[key]} - needed - moved
         places.update(zip(sorted(moved, key=places.__getitem__), end, strict=False))
         if places[name] > _MAX_MOVES:
-            raise refusal("too many variables use ones that are set after them", "Set each before its use.", key="env")
+            message = "too many variables use ones that are set after them"
+            raise refusal(message, "Set each before its use.", key="env", code="bad-value")
     return sorted(places, key=places.__getitem__)
 
 
@@ -89,12 +93,15 @@ def _append(key: str, old: Any, new: Any, path: str, origins: dict[str, Origin],
     split = split_commas if key in ("modules", "omit") else lambda text: [text]
     first, second = (value if isinstance(value, list) else split(value) for value in (old, new))
     fallback = Origin(layer.file)
-    for index in range(min(len(first), _MAX_ORIGINS)):
-        origins.setdefault(below(path, index), origins.get(path, fallback))
-    indices = range(min(len(second), _MAX_ORIGINS))
-    moved = [layer.origins.pop(below(path, index), layer.origins.get(path, fallback)) for index in indices]
-    layer.origins.update((below(path, len(first) + index), origin) for index, origin in enumerate(moved))
-    return [*first, *second]
+
+    def with_origins(items: list[Any], known: dict[str, Origin]) -> list[tuple[Any, Origin]]:
+        whole = known.get(path, fallback)
+        return [(item, known.pop(below(path, index), whole)) for index, item in enumerate(items)]
+
+    lower, upper = with_origins(first, origins), with_origins(second, layer.origins)
+    joined = modules.layered(lower, upper) if key == "modules" else lower + upper
+    layer.origins.update((below(path, index), origin) for index, (_, origin) in enumerate(joined[:_MAX_ORIGINS]))
+    return [item for item, _ in joined]
 
 
 def subdocument(document: Document, *keys: str) -> Document:
@@ -121,12 +128,14 @@ def for_scheduler(document: Document, scheduler: str, report: Report) -> Documen
     checks = Report(document.file, document.origins)
     for key in ("directives", "omit"):
         if data.pop(key, None):
-            checks.error(key, "this key belongs to one scheduler", f"Write `{scheduler}: {{{key}: [...]}}`.")
+            checks.error(
+                "unknown-key", key, "this key belongs to one scheduler", f"Write `{scheduler}: {{{key}: [...]}}`."
+            )
     sections = {name: data.pop(name) for name in DESCRIPTORS if name in data}
     layers = [Document(data, document.origins, document.file)]
     for name, section in sections.items():
         if section is not None and not isinstance(section, dict):
-            checks.error(name, "this should be a mapping", f"Write `{name}: {{directives: [...]}}`.")
+            checks.error("bad-value", name, "this should be a mapping", f"Write `{name}: {{directives: [...]}}`.")
         elif name == scheduler:
             layers.append(subdocument(document, name))
         elif section:

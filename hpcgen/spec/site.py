@@ -8,8 +8,22 @@ from pydantic import Field, create_model
 from hpcgen.errors import BadValue, did_you_mean
 from hpcgen.spec import fields
 from hpcgen.spec.descriptor import HeaderRules
-from hpcgen.spec.fields import Amount, Count, Flag, Line, Megabytes, Names, Parsed, Seconds, Section, Shell, Words
-from hpcgen.spec.job import MPI_LAUNCHERS, GpuMode, JobKeys
+from hpcgen.spec.fields import (
+    Amount,
+    Count,
+    Flag,
+    Line,
+    Lines,
+    Megabytes,
+    Names,
+    Parsed,
+    Prose,
+    Seconds,
+    Section,
+    Shell,
+    Words,
+)
+from hpcgen.spec.job import MPI_LAUNCHERS, GpuMode, Job, JobKeys
 from hpcgen.spec.schedulers import BATCH_SYSTEMS, DESCRIPTORS
 from hpcgen.spec.validation import keys_at
 
@@ -120,6 +134,7 @@ class Rules(Section):
     max_memory_per_node: Megabytes = Field(None, description="The most memory on a node.")
     max_memory_per_gpu: Megabytes = Field(None, description="The most memory for each GPU.")
 
+    notice: Prose = Field(None, description="A line that users get as a note. A queue's comes beside the site's.")
     defaults: dict[str, Any] = Field(default_factory=dict, description="Values for any job key.")
 
 
@@ -143,7 +158,7 @@ class Submit(Section):
 class Site(_Sections, Rules):
     """A profile, merged with its parents."""
 
-    extends: Line = Field(None, description="The parent profile: a name, or a path relative to this file.")
+    extends: Lines = Field((), description="The parent, or several in order: names, or paths relative to this file.")
     scheduler: Annotated[str | None, fields.choice(DESCRIPTORS)] = Field(
         None, description="The scheduler. Usually inherited."
     )
@@ -240,4 +255,6 @@ class Site(_Sections, Rules):
         return NodeType.model_construct(**common)
 
 
-_RULES = frozenset(Rules.model_fields) - {"defaults"}
+_RULES = frozenset(Rules.model_fields) - {"defaults", "notice"}
+PROFILE_KEYS = frozenset(Site.model_fields.keys() - Job.model_fields.keys() - DESCRIPTORS.keys())
+"""Those that tell a profile from a job."""

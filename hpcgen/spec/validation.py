@@ -58,19 +58,25 @@ def validate(model: type[Model], data: dict[str, Any], report: Report, path: str
     except ValidationError as failure:
         errors = failure.errors(include_url=False)
         if errors[MAX_ERRORS:]:
-            report.error(path, f"there are {len(errors):,} mistakes, of which only the first {MAX_ERRORS} are listed")
+            report.error(
+                "bad-value",
+                path,
+                f"there are {len(errors):,} mistakes, of which only the first {MAX_ERRORS} are listed",
+            )
         for error in errors[:MAX_ERRORS]:
             location = [part for part in error["loc"] if part != "[key]"]
             key = below(path, ".".join(map(str, location)))
             cause = error.get("ctx", {}).get("error")
             if isinstance(cause, BadValue):
-                report.error(key, str(cause), cause.remedy)
+                report.error("bad-value", key, str(cause), cause.remedy)
             elif error["type"] == "extra_forbidden":
                 typed, known = str(location[-1]), keys_at(model, location[:-1])
                 meant = _our_name(typed) or nearest(typed, known)
-                report.error(key, "unknown key", _hint(typed, known), meant=meant if meant in known else "")
+                report.error(
+                    "unknown-key", key, "unknown key", _hint(typed, known), meant=meant if meant in known else ""
+                )
             else:
-                report.error(key, "this should be a mapping", _mapping_hint(key, keys_at(model, location)))
+                report.error("bad-value", key, "this should be a mapping", _mapping_hint(key, keys_at(model, location)))
         return None
 
 

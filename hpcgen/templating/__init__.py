@@ -1,6 +1,6 @@
 """From a plan to the text of its script. Python works out values; the templates hold all of the bash."""
 
-from hpcgen.model import Plan
+from hpcgen.model import Plan, SiteHeader
 from hpcgen.resolve.shell_text import other_shell
 from hpcgen.results import seal
 from hpcgen.templating.environment import OUTLINE, built_in
@@ -23,6 +23,13 @@ def write_script(plan: Plan) -> str:
     from hpcgen.templating.overrides import fill_site_template
 
     return seal(fill_site_template(plan, text))
+
+
+def site_header(plan: Plan) -> SiteHeader:
+    """What the site's templates make of the plan's header."""
+    from hpcgen.templating.overrides import changes_to_header
+
+    return changes_to_header(plan)
 
 
 def _shebang(plan: Plan) -> str:

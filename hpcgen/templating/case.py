@@ -13,6 +13,7 @@ from hpcgen.spec.variables import WITH_DEFAULT
 
 _MAY_REPLACE_TRAP = frozenset({"trap", "exec", "source", ".", "eval"})
 _GPU_VARIABLE = re.compile("_VISIBLE_DEVICES|CUDA_MPS_PIPE|GPU_DEVICE_ORDINAL")
+_MODULE = re.compile(r"\b(?:module|ml)\b")
 _LAUNCHER = re.compile(r"(?:srun|mpirun|mpiexec)\b")
 # No function stands in for these, and to none of them is an empty word another folder.
 _PLAIN_TOOLS = frozenset({"cat", "date", "echo", "gzip", "ls", "mkdir", "rm", "tar", "touch"})
@@ -28,6 +29,8 @@ class Case(NamedTuple):
     may_trap: bool
     """The job may replace the EXIT trap, or the shell itself."""
     may_background: bool
+    needs_module: Literal["site_setup", "init", "setup"] | None
+    """The text before which the `module` command must be there, unless `modules` has seen to that."""
     may_move: bool
     """It may have left the submission folder by the time of a launch."""
     sets_gpu_list: bool
@@ -126,6 +129,7 @@ def case_of(plan: Plan) -> Case:
         has_options=has_options,
         may_trap=may_trap,
         may_background=may_trap or any(body.backgrounds for body in bodies),
+        needs_module=_needs_module(plan, command),
         may_move=bool(shaped or job.script or job.workdir or "workdir" in plan.raw_roles),
         sets_gpu_list=may_trap or any(map(_GPU_VARIABLE.search, (*texts, *job.env))),
         named=frozenset(SCHEDULER_VARIABLE.findall(own_text) if "_" in own_text else ()),
@@ -172,6 +176,18 @@ def _own_text(plan: Plan) -> str:
     shell = filter(None, (plan.site.setup, job.init, job.setup, job.script, job.cleanup, command))
     without_comments = (scan(text).code if "#" in text else text for text in shell)
     return "\n".join([*without_comments, *words, *filter(None, job.env.values())])
+
+
+def _needs_module(plan: Plan, command: str) -> Literal["site_setup", "init", "setup"] | None:
+    def calls(*texts: str) -> bool:
+        return any(_MODULE.search(text) and scan(text).programs & {"module", "ml"} for text in texts if text)
+
+    job = plan.job
+    if calls(plan.site.setup):
+        return "site_setup"
+    if calls(job.init):
+        return "init"
+    return "setup" if not job.modules and calls(job.setup, "" if other_shell(job) else job.script, command) else None
 
 
 def _has_paths(cleanup: str) -> bool:

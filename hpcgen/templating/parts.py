@@ -28,7 +28,10 @@ _JOB_WITHOUT: dict[str, Any] = dict.fromkeys(
     ("name", "command", "output", "error", "array", "walltime", "queue", "account", "qos", "mail", "after")
 )
 _PLAN_WITHOUT: dict[str, Any] = dict.fromkeys(
-    ("name", "arguments", "array", "output", "error", "header", "directives", "sources", "queue", "qos", "single_jobs")
+    (
+        *("name", "arguments", "array", "output", "error", "header", "directives", "site_header", "sources"),
+        *("queue", "queue_name", "qos", "single_jobs"),
+    )
 )
 _job_values = operator.itemgetter(*Job.model_fields.keys() - {"env", *_JOB_WITHOUT})
 _plan_values = operator.attrgetter(*set(Plan._fields) - {"job", "profile", "request", *_PLAN_WITHOUT})
@@ -103,9 +106,9 @@ class _Likeness:
     """A plan as a cache key, equal to that of any plan with the same parts."""
 
     def __init__(self, plan: Plan) -> None:
-        self.plan = plan  # it keeps the profile alive, and so its id unique
+        self.plan = plan
         self.case, self.request = case_of(plan), plan.request._replace(walltime=None)
-        self._hashed = (id(plan.profile), self.case, self.request, *plan.job.env)
+        self._hashed = (plan.profile, self.case, self.request, *plan.job.env)
         self._values = (self._hashed, _plan_values(plan), _job_values(vars(plan.job)))
 
     def __hash__(self) -> int:

@@ -1,12 +1,10 @@
 """What the user's shell finds, and in which order."""
 
-import os
 import subprocess
 import sys
 
 import pytest
 
-from tests.labs.clusters import need
 from tests.support import render, run_script, write_profile, write_program
 
 # Like the real thing, it trips over `set -e`.
@@ -57,15 +55,6 @@ def test_a_failed_activation_stops_the_job(tmp_path, job, message, strict):
     result = run_script(render(job | {"strict": strict, "command": "echo ran"}), tmp_path)
     assert (result.returncode, result.stdout) == (1, b"")
     assert message in result.stderr.decode()
-
-
-def test_real_modules_in_a_shell_that_has_none(tmp_path):
-    need(os.path.exists("/etc/profile.d/modules.sh"), "Environment Modules is missing: install environment-modules")
-    (tmp_path / "tool").mkdir()
-    (tmp_path / "tool" / "1.0").write_text("#%Module\nsetenv TOOL loaded\n")
-    job = {"modules": "tool/1.0", "command": "echo $TOOL"}
-    assert output(tmp_path, job, env={"MODULEPATH": str(tmp_path)}) == "loaded"
-    assert b"cannot load the module tool/1.0" in run_script(render(job), tmp_path).stderr
 
 
 def test_a_real_venv(tmp_path):

@@ -49,7 +49,10 @@ def test_each_kind_of_file_is_checked_as_that_and_notes_alone_pass(tmp_path):
     (tmp_path / "job").write_text("# A job.\nscript: |\n  #SBATCH -t 5\n  ./program\n")
     (tmp_path / "script").write_text("#BSUB -W 5\n./program\n")
     result = cli("check", "--json", "-p", "lsf", "job", "script", write_profile(tmp_path, "extends: lsf"), cwd=tmp_path)
-    assert (result.returncode, [found["code"] for found in json.loads(result.stdout)]) == (0, [None, "no-shebang"])
+    assert (result.returncode, [found["code"] for found in json.loads(result.stdout)]) == (
+        0,
+        ["dead-directive", "no-shebang"],
+    )
 
 
 def test_the_usual_profile_applies_to_its_own_schedulers_scripts(tmp_path):
@@ -59,7 +62,7 @@ def test_the_usual_profile_applies_to_its_own_schedulers_scripts(tmp_path):
 
 
 def test_the_hook_passes_plain_shell_and_fails_a_faulty_job(tmp_path):
-    [hook] = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
+    hook, _ = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
     (tmp_path / "build.sh").write_text("make\n")
     words = shlex.split(hook["entry"])[1:]
     assert re.search(hook["files"], FAULTY.name)

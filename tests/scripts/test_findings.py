@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from hpcgen.scripts.lint.codes import CODES
+from hpcgen.codes import CODES
 from tests.scripts.helpers import bsub, codes, findings, sbatch
 from tests.support import ROOT, write_profile
 
@@ -396,4 +396,5 @@ def test_the_codes_the_tests_and_the_docs_agree():
     page = (ROOT / "docs/reference/findings.md").read_text()
     documented = re.findall(r"^\| `([a-z-]+)` \| (?:error|note)", page, re.MULTILINE)
     assert sorted(documented) == sorted(CODES)
-    assert {fault[0] for fault in FAULTS} | {"site-limit", "site-syntax"} == CODES
+    of_scripts = re.findall(r"^\| `([a-z-]+)` \|", page.partition("## Jobs")[0], re.MULTILINE)
+    assert {fault[0] for fault in FAULTS} | {"site-limit", "site-syntax"} == {*of_scripts}

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
+from hpcgen.codes import CODES
 from hpcgen.errors import HpcgenError
 from hpcgen.files import PROFILES
-from hpcgen.scripts.lint.codes import CODES
 from tests.scripts.helpers import codes, findings, imported
 from tests.support import EXAMPLES, header, planned, render
 

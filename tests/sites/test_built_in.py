@@ -1,4 +1,4 @@
-"""Every file in profiles/ gets these tests. For a new one, run pytest --update-golden and read its header."""
+"""Every file in profiles/ gets these tests. Their sample jobs and golden files are in profiles/tests/."""
 
 import re
 
@@ -7,11 +7,12 @@ import pytest
 from hpcgen.admin.checks import check_profile
 from hpcgen.admin.trials import trial_job
 from hpcgen.files import PROFILES
+from hpcgen.pipeline import plan_job
 from hpcgen.spec.documents import read_document
 from hpcgen.spec.profiles import load_profile
 from hpcgen.units import format_duration, format_size
 from tests.labs.lsf import Host, Queue
-from tests.support import header, notes, refusal, render
+from tests.support import ROOT, cli, notes, refusal, render
 
 FILES = sorted(PROFILES.glob("*.yaml"))
 SITES = [file for file in FILES if load_profile(str(file)).site.source]
@@ -81,14 +82,17 @@ def test_it_says_what_it_is_and_how_far_it_was_tested(file):
     assert site.source or not site.queues
 
 
+def test_profile_test_passes(request):
+    result = cli("profile", "test", *["--update"] * request.config.getoption("--update-golden"), cwd=ROOT)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert all(f"profiles/{file.name}: " in result.stdout for file in SITES)
+
+
 @each(SITES)
-def test_the_header_of_each_queue(file, golden):
-    site = load_profile(str(file)).site
-    headers = []
-    for queue in site.queues or [None]:
-        job = small_job(site, queue, nodes=2, gpus=4) | {"name": "solver", "walltime": "20m", "memory": "16GB/gpu"}
-        headers.append("\n".join([f"# queue: {queue}", *header(job, file), ""]))
-    golden(f"sites/{file.stem}.txt", "\n".join(headers))
+def test_each_queue_has_a_sample_job_that_it_takes(file):
+    samples = [read_document(path) for path in (PROFILES / "tests" / file.stem).glob("*.yaml")]
+    chosen = {plan_job(job, detached=True).plan.queue_name for job in samples}
+    assert chosen >= set(load_profile(str(file)).site.queues or [None])
 
 
 @each(SITES)

@@ -1,14 +1,16 @@
 """The pages for admins, against the product."""
 
+import os
 import re
-
-import pytest
+import shutil
+from pathlib import Path
 
 from hpcgen.files import PROFILES
 from hpcgen.spec import site
 from hpcgen.spec.schedulers import BATCH_SYSTEMS
-from hpcgen.templating.overrides import BLOCKS, variables
-from tests.support import HPCGEN, ROOT, cli, header, planned, render, write_profile
+from hpcgen.templating.overrides import VARIABLES
+from hpcgen.templating.site_templates import BLOCKS
+from tests.support import EXAMPLES, HPCGEN, ROOT, cli, header, planned, render, write_profile
 
 JOB = {"command": "true", "account": "proj42", "launcher": "mpi"}
 
@@ -30,7 +32,7 @@ def test_every_key_block_variable_and_site_is_documented():
         site.Submit,
         *(each.settings for each in BATCH_SYSTEMS),
     )
-    names = {*(key for model in models for key in model.model_fields), *BLOCKS, *variables(planned(JOB).plan)}
+    names = {*(key for model in models for key in model.model_fields), *BLOCKS, *VARIABLES}
     assert names - {*re.findall(r"`(\w+)`", page("reference/profiles"))} == set()
     assert [
         file.stem
@@ -53,13 +55,24 @@ def test_the_example_template_works(tmp_path):
     assert "echo proj42 used 34 GPUs\n" in render(job, profile)
 
 
-@pytest.mark.parametrize(("number", "hidden"), [(0, "default"), (1, "lumi")])
-def test_a_users_file_extends_the_one_that_it_hides(tmp_path, monkeypatch, number, hidden):
-    monkeypatch.setenv("HPCGEN_PROFILE_PATH", f"{tmp_path}/user:{tmp_path}")
-    (tmp_path / "user").mkdir()
-    write_profile(tmp_path, "extends: lumi", "default")
-    write_profile(tmp_path / "user", samples("how-to/adapt-a-site", "yaml")[number], hidden)
-    assert planned({"command": "true", "gpus": 1}, hidden).plan.job.account.endswith("42")
+def test_a_users_files_adapt_a_built_in_site(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # away from the checkout's ./profiles
+    (folder := Path(os.environ["XDG_CONFIG_HOME"], "hpcgen/profiles")).mkdir(parents=True)
+    defaults, correction, _ = samples("how-to/adapt-a-site", "yaml")
+    write_profile(folder.parent, defaults, "defaults")
+    write_profile(folder, correction, "lumi")
+    plan = planned({"command": "true", "gpus": 1}, "lumi").plan
+    assert (plan.job.account, plan.site.queues["small-g"].max_walltime) == ("project_42", 2 * 86400)
+
+
+def test_the_roll_out_guide_shows_the_example_and_its_failure(tmp_path):
+    copy = shutil.copytree(EXAMPLES / "site", tmp_path / "site")
+    for text in samples("how-to/roll-out", "yaml"):
+        assert any(text in path.read_text() for path in copy.rglob("*.yaml"))
+    maple = copy / "profiles/maple.yaml"
+    maple.write_text(maple.read_text().replace("max_walltime: 4h", "max_walltime: 2h"))
+    command, _, expected = samples("how-to/roll-out", "console")[0].partition("\n")
+    assert cli(*command.split()[2:], cwd=copy).stdout == expected
 
 
 def test_the_admin_guide_ends_in_a_default_that_jobs_get(slurm):

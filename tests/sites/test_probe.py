@@ -18,7 +18,7 @@ JOB = {"command": "true", "launcher": "mpi"}
 def saved(result, folder):
     assert (result.returncode, result.stderr) == (0, "")
     path = write_profile(folder, result.stdout)
-    assert check_profile(read_document(path)) == []
+    assert {found.code for found in check_profile(read_document(path))} <= {"open-walltime"}
     return path, load_profile(str(path)).site
 
 

@@ -14,7 +14,7 @@ from hpcgen.admin.checks import check_profile
 from hpcgen.admin.showing import show
 from hpcgen.errors import HpcgenError
 from hpcgen.files import PROFILES
-from hpcgen.spec import profiles
+from hpcgen.spec import profile_files
 from hpcgen.spec.documents import parse_document, read_document
 from hpcgen.spec.profiles import load_profile
 from hpcgen.spec.writing import entry
@@ -96,7 +96,7 @@ def test_only_the_chain_is_read_among_a_thousand(folder, monkeypatch):
     for number in range(1000):
         write_profile(folder, f"extends: {'site7' if number == 500 else 'slurm'}", f"site{number}")
     read = []
-    monkeypatch.setattr(profiles, "read_document", lambda path: read.append(path) or read_document(path))
+    monkeypatch.setattr(profile_files, "read_bytes", lambda path: read.append(path) or Path(path).read_bytes())
     for lister in ("scandir", "listdir"):
         monkeypatch.setattr(os, lister, None)
     render(JOB, "site500")
@@ -115,9 +115,9 @@ def test_a_cycle_is_spelt_out(folder):
     [
         ("extends: slrum", ":1: error: extends: there is no profile named `slrum`\n    Did you mean `slurm`?"),
         ("extends: gone.yaml", ":1: error: extends: there is no file"),
-        ("extends: [lsf, slurm]", "one profile's name"),
-        ('extends: "a\\0"', "one profile's name"),
-        ("max_nodes: 2", "names no scheduler"),
+        ("extends: [lsf, slurm]", ":1: error: extends: these parents are for lsf and slurm"),
+        ("extends: lsf, slurm", "write `extends: [lsf, slurm]`"),
+        ('extends: "a\\0"', "a profile's name"),
         ("extends: lsf\nqueus: {}", ":2: error: queus: unknown key\n    Did you mean `queues`?"),
         (
             "extends: lsf\nqueues:\n  gpu: {walltime: 1h}",
@@ -148,7 +148,7 @@ def test_a_mistake_is_named_with_its_line(folder, text, expected):
 def test_check_takes_a_profile_from_a_pipe():
     assert cli("check", "-", input="extends: lsf\nmax_nodes: 2\n").returncode == 0
     refused = cli("check", "-", input="extends: slurm\nmpi: jsrun\n")
-    assert (refused.returncode, refused.stderr.split(": ")[:3]) == (1, ["<stdin>:2", "error", "mpi"])
+    assert (refused.returncode, refused.stderr.split(": ")[:3]) == (1, ["<stdin>:2", "error unsupported", "mpi"])
 
 
 def test_list_tells_how_far_each_was_tested_and_survives_a_faulty_file(folder):
@@ -175,7 +175,7 @@ def test_show_names_the_file_and_line_of_each_value(folder):
 def test_what_show_prints_is_the_same_profile(file, tmp_path):
     profile = load_profile(str(file))
     copy = load_profile(str(write_profile(tmp_path, show(profile))))
-    assert copy.site == profile.site.model_copy(update={"extends": None})
+    assert copy.site == profile.site.model_copy(update={"extends": ()})
 
 
 TEXT = st.text(" \n\t#:-'\"|>{[,&*é\u2028ab.~", max_size=8) | st.sampled_from(["null", "12:00:00", "<<", "a\n...\n"])

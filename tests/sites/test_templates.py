@@ -1,11 +1,13 @@
 """A site's own templates."""
 
+import json
+
 import pytest
 
 from hpcgen.admin.checks import check_profile
 from hpcgen.spec.documents import read_document
-from hpcgen.templating.overrides import BLOCKS
-from tests.support import header, printed, refusal, render, run_script, write_profile
+from hpcgen.templating.site_templates import BLOCKS
+from tests.support import cli, header, notes, printed, refusal, render, run_script, write_profile
 
 JOB = {"command": "echo step job"}
 EXTENDS = '{% extends "script.j2" %}\n'
@@ -98,3 +100,67 @@ def test_check_finds_a_template_that_breaks_the_shell(site):
 def test_a_command_that_execs_does_not_skip_the_sites_lines(site, tmp_path):
     profile = site(EXTENDS + block("job", "{{ super() }}echo after"))
     assert run_script(render({"command": "exec echo own"}, profile), tmp_path).stdout == b"own\nafter\n"
+
+
+def test_the_variables_for_the_queue_and_the_memory(site, tmp_path):
+    write_profile(tmp_path, "extends: slurm\nqueues: {debug: {partition: short, qos: fast}}", "parent")
+    profile = site(
+        EXTENDS + block("site_setup", "echo {{ queue }} {{ queue_name }} {{ qos }} {{ memory_mb }}"), "parent"
+    )
+    assert "echo short debug fast 8192\n" in render(JOB | {"gpus": 2, "memory": "4GB/gpu"}, profile)
+
+
+@pytest.mark.parametrize(("scheduler", "line"), [("slurm", "#SBATCH --time=10:00:00"), ("lsf", "#BSUB -W 10:00")])
+def test_plan_shows_the_time_that_is_submitted(site, tmp_path, scheduler, line):
+    profile, job = site(EXTENDS + block("header", "{{ super() }}" + line), scheduler), "walltime: 10m\ncommand: x"
+    shown = cli("plan", "-", "-p", profile, "--json", input=job)
+    request = json.loads(shown.stdout)["request"]
+    assert (request["walltime_seconds"], request["directives"][-1]) == (36000, line)
+    assert [each for each in request["directives"] if "10" in each] == [line]
+    assert f"{tmp_path}/site/script.j2:2 puts `{line}` in its place" in shown.stderr
+
+
+def test_a_directive_above_the_jobs_own_is_a_default(site):
+    profile = site(EXTENDS + block("header", "#SBATCH --account=general\n{{ super() }}"))
+    assert header(JOB, profile)[0] == "--account=general"
+    assert [line for line in header(JOB | {"account": "mine"}, profile) if "account" in line] == ["--account=mine"]
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("--time=soon", "--time"),
+        ("--nodes=3", "nodes from 1 to 3"),
+        ("--wait", "--wait"),
+        ("--gres=gpu:2", "GPUs on a node from 1 to 2"),
+    ],
+)
+def test_a_directive_is_checked_as_a_raw_one_is(site, tmp_path, line, expected):
+    profile = site(EXTENDS + block("header", f"{{{{ super() }}}}\n#SBATCH {line}"))
+    message = refusal(JOB | {"launcher": "mpi", "gpus": 1}, profile)
+    assert (message.startswith(f"{tmp_path}/site/script.j2:3: error"), expected in message) == (True, True), message
+
+
+def test_a_directive_below_the_header_is_told_of(site):
+    assert "has no effect" in notes(JOB, site(EXTENDS + block("site_setup", "\n#SBATCH --nice")))
+    assert "obeys" in refusal(
+        JOB,
+        site(EXTENDS + block("site_setup", "\n#BSUB -x"), "lsf"),
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "place", "expected"),
+    [
+        ("{{ acount }}", "script.j2:3", "no variable named `acount`"),
+        ("{{ name | uper }}", "script.j2:3", "no filter named `uper`"),
+        ('{% include "gone.j2" %}', "script.j2:3", "no template named gone.j2"),
+        ('{% include "big.j2" %}', "big.j2:2", "no variable named `nodez`"),
+    ],
+)
+def test_check_looks_into_a_branch_that_no_trial_takes(site, tmp_path, body, place, expected):
+    profile = site(EXTENDS + block("site_setup", f"{{% set own = 1 %}}{{% if nodes > 99 %}}\n{body}{{% endif %}}"))
+    (tmp_path / "site/big.j2").write_text("{{ own }}\n{{ nodez }}")
+    [found] = check_profile(read_document(profile))
+    assert (str(found.origin), found.code) == (f"{tmp_path}/site/{place}", "bad-template")
+    assert expected in found.message

@@ -111,7 +111,7 @@ def read(path):
 
 def test_the_scripts_names_are_written_only_in_the_templates():
     source = "".join(map(read, (ROOT / "hpcgen/templating").glob("*.py")))
-    assert set(re.findall(r"hpcgen_[a-z_]+", source)) == {"hpcgen_job", *parts._STAGES} - {"launch"}
+    assert set(re.findall(r"hpcgen_[a-z_]+", source)) == {*parts._STAGES} - {"launch"}
 
 
 @pytest.mark.long

@@ -44,7 +44,7 @@ class MachineGpus:
             return {}
         except subprocess.TimeoutExpired:  # to take that for no GPU would run the job on the CPU
             remedy = "Check the driver, or write `gpus_per_node: 0`."
-            raise refusal(f"nvidia-smi gave no answer in {PATIENCE} seconds", remedy) from None
+            raise refusal(f"nvidia-smi gave no answer in {PATIENCE} seconds", remedy, code="this-machine") from None
         rows = (line.split(", ") for line in listing.stdout.splitlines())
         return {row[0]: row[1] for row in rows if len(row) == 3 and row[0].isdigit()}
 
@@ -56,17 +56,19 @@ class MachineGpus:
         """The GPUs that `include` and `exclude` leave."""
         key = "gpu.include" if gpu.include else "gpu.exclude"
         if self.variable:
-            report.note(key, f"this wins over {self.setting}")
+            report.note("inherited-variable", key, f"this wins over {self.setting}")
         for name, entries in (("gpu.include", gpu.include), ("gpu.exclude", gpu.exclude)):
             if fault := self._fault(entries):
-                report.error(name, fault, self._inventory())
+                report.error("bad-value", name, fault, self._inventory())
         if gpu.include and not self.installed and not self.amd:
-            report.note(key, "nvidia-smi lists no GPU here, so these cannot be checked")
+            report.note("this-machine", key, "nvidia-smi lists no GPU here, so these cannot be checked")
         excluded = set(map(self._number, gpu.exclude))
         candidates = gpu.include or self.installed or self.offered()
         chosen = [entry for entry in candidates if self._number(entry) not in excluded]
         if not chosen:
-            report.error(key, "no GPU is left", "For a job without GPUs, write `gpus_per_node: 0` instead.")
+            report.error(
+                "this-machine", key, "no GPU is left", "For a job without GPUs, write `gpus_per_node: 0` instead."
+            )
         return chosen
 
     def check(self, wanted: int, key: str, report: Report) -> None:
@@ -75,9 +77,9 @@ class MachineGpus:
         if len(offered) < wanted and (self.variable or self.installed or not self.amd):
             source = f"{self.setting} names" if self.variable else "this machine has"
             message = f"the job asks for {counted(wanted, 'GPU')}, but {source} {len(offered) or 'none'}"
-            report.error(key, message, f"To take what is here, add `local: {{{key}: null}}`.")
+            report.error("this-machine", key, message, f"To take what is here, add `local: {{{key}: null}}`.")
         elif fault := self._fault(offered[:wanted]):
-            report.error("", f"{self.setting}: {fault}", self._inventory())
+            report.error("inherited-variable", "", f"{self.setting}: {fault}", self._inventory())
 
     def _number(self, entry: str) -> str:
         """A UUID may be cut short."""

@@ -22,17 +22,17 @@ class Local(LocalDescriptor, Scheduler):
         ignored += [f"gpu.{key}" for key in _GPU_REQUESTS if key in job.gpu.model_fields_set]
         ignored += ["memory"] if job.memory and job.container.runtime not in ("docker", "podman") else []
         if ignored:
-            report.note("", f"ignored, since there is no scheduler: {', '.join(ignored)}")
+            report.note("ignored-key", "", f"ignored, since there is no scheduler: {', '.join(ignored)}")
         update: dict[str, Any] = dict.fromkeys(("queue", "output", "error"))
         if job.nodes > 1:
-            report.note("nodes", f"this machine runs one node's share of the {job.nodes}", kind="share")
+            report.note("approximated", "nodes", f"this machine runs one node's share of the {job.nodes}", kind="share")
             totals = {key: total for key in ("gpus", "tasks") if (total := getattr(job, key)) and not total % job.nodes}
             update |= {"nodes": 1} | {key: total // job.nodes for key, total in totals.items()}
         job = job.model_copy(update=update)
         job = job.model_copy(update=self._gpus(job, site, report))
         if (job.cpus_per_node or 0) > (cpus := os.cpu_count() or 1):
             message = f"this machine has only {counted(cpus, 'CPU')}"
-            report.note("cpus_per_node", message, f"Add `local: {{cpus_per_node: {cpus}}}`.")
+            report.note("this-machine", "cpus_per_node", message, f"Add `local: {{cpus_per_node: {cpus}}}`.")
         names_ranks = job.tasks or job.tasks_per_node or job.gpus or job.gpus_per_node
         # The per-node launchers count the CPUs when they start. For the others, ranks follow from this key.
         if job.cpus_per_node and job.launcher in ("torch", "mpi", *MPI_LAUNCHERS) and not names_ranks:
@@ -48,7 +48,7 @@ class Local(LocalDescriptor, Scheduler):
             chosen = machine.filtered(job.gpu, report)
             if chosen and (wanted or 0) > len(chosen):
                 message = f"the job asks for {counted(wanted or 0, 'GPU')}, but the filter leaves {len(chosen)}"
-                report.error("gpus_per_node", message, "Ask for fewer.")
+                report.error("conflict", "gpus_per_node", message, "Ask for fewer.")
             gpu = job.gpu.model_copy(update={"include": tuple(chosen), "exclude": ()})
             return {"gpu": gpu, "gpus_per_node": len(chosen) if wanted is None else wanted}
         return {"gpus_per_node": len(machine.offered())} if wanted is None else {}

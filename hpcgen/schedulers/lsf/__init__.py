@@ -85,5 +85,9 @@ class LsfDescriptor(Descriptor):
     gpu_hint = "`lsf.gpu_syntax` and `lsf.gpu_scope`"
     near_hints = ("`defaults.bind: scheduler`",)
 
+    def names_model(self, asked: str, real: str) -> bool:
+        # gmodel may leave out the brand and the memory, or add the memory after a dash.
+        return asked.partition("-")[0] in real
+
 
 DESCRIPTOR = LsfDescriptor()

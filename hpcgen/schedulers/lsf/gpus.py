@@ -33,19 +33,19 @@ def gpu_request(plan: Plan, slots: int, report: Report) -> tuple[list[Directive]
         resource = "ngpus_excl_p" if gpu.mode == "exclusive_process" else "ngpus_shared"
         if gpu.mode == "shared" and gpu.dedicated and "dedicated" in gpu.model_fields_set:
             remedy = "Use `gpu.mode: exclusive_process` to keep them off."
-            report.note("gpu.dedicated", "this LSF lets other jobs use a GPU in shared mode", remedy)
+            report.note("approximated", "gpu.dedicated", "this LSF lets other jobs use a GPU in shared mode", remedy)
         return variables, [*sections, ("rusage", f"{resource}={count}")]
     # Always these four, because a key that is left out takes the queue's value or not, as the site is set up.
     value = f"num={count}:mode={gpu.mode}:mps={gpu.mps}:j_exclusive={'yes' if gpu.dedicated else 'no'}"
     directive = Directive("-gpu", ":".join([value, *extras]), "gpu")
-    with report.at("gpus_per_node"):
+    with report.at("unsupported", "gpus_per_node"):
         require(settings, "-gpu")
     return [directive, *variables], sections
 
 
 def _variables(plan: Plan, report: Report) -> list[Directive]:
     if plan.uses_mps and syntax(plan.settings) == "legacy":
-        with report.at("gpu.mps"):
+        with report.at("unsupported", "gpu.mps"):
             require(plan.settings, "-env")
         return [Directive("-env", "all,LSB_START_JOB_MPS=Y")]
     # LSF copies the submitter's variables. Where it sets no list of its own, that stale one would count.
@@ -54,7 +54,7 @@ def _variables(plan: Plan, report: Report) -> list[Directive]:
         return []
     if not has(plan.settings, "-env"):
         message = "this LSF cannot keep the submitter's CUDA_VISIBLE_DEVICES from the job's hosts"
-        report.note("gpus_per_node", message, "Unset it before you submit.")
+        report.note("inherited-variable", "gpus_per_node", message, "Unset it before you submit.")
         return []
     return [Directive("-env", ",~".join(["all", *stale]))]
 
@@ -68,7 +68,7 @@ def _count(plan: Plan, slots: int, report: Report) -> str:
     if settings.gpu_scope == "slot":
         if gpus % slots:
             message = f"this site counts GPUs per slot, and {gpus} do not divide over the node's {slots} slots"
-            report.error("gpus_per_node", message, "Ask for one CPU per rank, or use `bind: scheduler`.")
+            report.error("unsupported", "gpus_per_node", message, "Ask for one CPU per rank, or use `bind: scheduler`.")
         return str(divide_up(gpus, slots))
     return str(gpus)
 
@@ -87,7 +87,7 @@ def _extras(plan: Plan, model: str | None, report: Report) -> list[str]:
     )
     wanted = [(key, feature, value) for key, used, feature, value in features if used]
     for key, feature, _ in wanted:
-        with report.at(key):
+        with report.at("unsupported", key):
             require(settings, feature)
             if syntax(settings) != "extended":
                 raise BadValue(
@@ -99,10 +99,10 @@ def _extras(plan: Plan, model: str | None, report: Report) -> list[str]:
 def _model_name(model: str, report: Report) -> str:
     if not re.fullmatch(r"[\w.+-]+", model, re.ASCII):
         remedy = "Write it as `bhosts -gpu -w` does: without spaces, and with `_` for `/` and `-`."
-        report.error("gpu.model", f"`{model}` is not an LSF GPU model", remedy)
+        report.error("bad-value", "gpu.model", f"`{model}` is not an LSF GPU model", remedy)
     elif re.search(r"-(?![0-9.]+[MGT]?B?$)", model):
         remedy = f"Write `{model.replace('-', '_')}`, as `bhosts -gpu -w` does."
-        report.error("gpu.model", "LSF reads what follows a `-` as the GPU's memory", remedy)
+        report.error("bad-value", "gpu.model", "LSF reads what follows a `-` as the GPU's memory", remedy)
     return model
 
 
@@ -111,15 +111,17 @@ def _refuse_illegal(plan: Plan, report: Report) -> None:
     gpu, gpus = plan.job.gpu, plan.request.gpus_per_node
     if gpu.mode == "exclusive_process" and not gpu.dedicated:
         remedy = "Remove `gpu.dedicated`, or use `gpu.mode: shared`."
-        report.error("gpu.dedicated", "a GPU in exclusive_process mode cannot be shared with other jobs", remedy)
+        report.error(
+            "conflict", "gpu.dedicated", "a GPU in exclusive_process mode cannot be shared with other jobs", remedy
+        )
     if plan.vendor == "amd" and gpu.mode == "exclusive_process":
-        report.error("gpu.mode", "AMD GPUs have no exclusive_process mode", "Use `shared`.")
+        report.error("unsupported", "gpu.mode", "AMD GPUs have no exclusive_process mode", "Use `shared`.")
     if gpu.mig and gpu.mig not in MIG_SLICES:
         remedy = "Write GI or GI/CI. GI is 1, 2, 3, 4 or 7, CI is at most GI, and 4/3, 7/5 and 7/6 do not exist."
-        report.error("gpu.mig", f"`{gpu.mig}` is not a MIG size", remedy)
+        report.error("bad-value", "gpu.mig", f"`{gpu.mig}` is not a MIG size", remedy)
     if isinstance(gpu.per_socket, int) and gpu.per_socket > gpus:
         message = f"{gpu.per_socket} GPUs on a socket are more than the {gpus} on the node"
-        report.error("gpu.per_socket", message, f"Write at most {gpus}, or `even`.")
+        report.error("conflict", "gpu.per_socket", message, f"Write at most {gpus}, or `even`.")
     if gpu.mps == "per_socket" and not gpu.per_socket:
         message = "ranks find their MPS daemon only if each socket has the same number of the job's GPUs"
-        report.note("gpu.mps", message, "Add `gpu.per_socket: even`.")
+        report.note("approximated", "gpu.mps", message, "Add `gpu.per_socket: even`.")

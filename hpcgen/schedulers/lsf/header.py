@@ -18,7 +18,7 @@ def directives(plan: Plan, report: Report) -> list[Directive]:
     named = (("-q", plan.queue and plan.queue.replace(",", " "), "queue"), ("-P", job.account, "account"))
     header += [Directive(*entry) for entry in (*named, ("-U", job.reservation, "reservation")) if entry[1]]
     if job.walltime:
-        header.append(Directive("-W", _clock(job.walltime)))
+        header.append(Directive("-W", _clock(job.walltime), "walltime"))
     header += _whole_nodes(plan, report) if plan.settings.allocation == "nodes" else _slots(plan, report)
     header.append(Directive("-o", plan.output, "output"))
     if plan.error:
@@ -31,7 +31,7 @@ def directives(plan: Plan, report: Report) -> list[Directive]:
         header += [Directive("-Q", str(REQUEUE_STATUS))] if job.checkpoint.requeue else []
     if plan.qos:
         remedy = 'For a service class, add `lsf: {directives: ["-sla NAME"]}`.'
-        report.note("qos", "ignored, since LSF has no QOS", remedy)
+        report.note("ignored-key", "qos", "ignored, since LSF has no QOS", remedy)
     return header
 
 
@@ -45,7 +45,9 @@ def _mail(plan: Plan, report: Report) -> list[Directive]:
     elif "fail" in mail.when and has(plan.settings, "-Ne"):
         header.append(Directive("-Ne"))
     elif "fail" in mail.when:
-        report.note("mail.when", "this LSF cannot mail only on failure, so it mails however the job ends")
+        report.note(
+            "approximated", "mail.when", "this LSF cannot mail only on failure, so it mails however the job ends"
+        )
         header.append(Directive("-N"))
     return header
 
@@ -56,7 +58,12 @@ def _dependency(plan: Plan, report: Report) -> list[Directive]:
     wait = Directive("-w", " && ".join(conditions))
     if has(plan.settings, "-ti"):
         return [wait, Directive("-ti")]
-    report.note("after", "this LSF leaves a job waiting when its condition can no longer hold", "Then cancel it.")
+    report.note(
+        "approximated",
+        "after",
+        "this LSF leaves a job waiting when its condition can no longer hold",
+        "Then cancel it.",
+    )
     return [wait]
 
 
@@ -76,7 +83,9 @@ def index_shift(plan: Plan) -> int:
 
 def _name(plan: Plan, report: Report) -> str:
     if "[" in plan.name or "]" in plan.name:
-        report.error("name", f"LSF reads the brackets in `{plan.name}` as an array", "Set a `name` without them.")
+        report.error(
+            "bad-value", "name", f"LSF reads the brackets in `{plan.name}` as an array", "Set a `name` without them."
+        )
     if not plan.array:
         return plan.name
     at_once = f"%{plan.array.at_once}" if plan.array.at_once else ""
@@ -92,7 +101,7 @@ def _slots(plan: Plan, report: Report) -> list[Directive]:
     request = plan.request
     slots, sections = request.cpus_per_node, []
     if plan.bind == "scheduler":
-        with report.at("bind"):
+        with report.at("unsupported", "bind"):
             require(plan.settings, "affinity[]")
         # With affinity, a slot is a task and its cores come on top.
         slots = request.tasks_per_node
@@ -101,14 +110,18 @@ def _slots(plan: Plan, report: Report) -> list[Directive]:
     sections.append(("span", f"ptile={slots}" if request.nodes > 1 else "hosts=1"))
     if constraint := plan.job.constraint:
         if "[" in constraint or "]" in constraint:
-            report.error("constraint", "LSF's select[] cannot hold brackets", "Write only the condition.")
+            report.error("bad-value", "constraint", "LSF's select[] cannot hold brackets", "Write only the condition.")
         sections.append(("select", re.sub(r"\s*([&|])\1?\s*", r" \1\1 ", constraint)))
     gpus, gpu_sections = gpu_request(plan, slots, report) if request.gpus_per_node else ([], [])
     limit, memory_sections = _memory(plan, slots, report)
     requirement = Directive("-R", requirements.join(sections + memory_sections + gpu_sections), "constraint")
     takes_all_memory = request.memory and not request.memory.megabytes
     if takes_all_memory and not plan.whole_node:
-        report.note("memory", "LSF can give all of a node's memory only with the whole node, so this job takes it")
+        report.note(
+            "approximated",
+            "memory",
+            "LSF can give all of a node's memory only with the whole node, so this job takes it",
+        )
     exclusive = [Directive("-x")] if plan.job.exclusive or (takes_all_memory and not plan.whole_node) else []
     return [Directive("-n", str(request.nodes * slots)), requirement, *limit, *gpus, *exclusive]
 
@@ -119,14 +132,19 @@ def _memory(plan: Plan, slots: int, report: Report) -> tuple[list[Directive], li
         return [], []
     if not settings.memory_unit and not has(settings, "a unit in an amount"):
         remedy = "Set `lsf.memory_unit` in the profile to the site's LSF_UNIT_FOR_LIMITS."
-        report.error("memory", "this LSF takes only bare amounts, and the profile does not say of which unit", remedy)
+        report.error(
+            "unsupported",
+            "memory",
+            "this LSF takes only bare amounts, and the profile does not say of which unit",
+            remedy,
+        )
     in_scope = {"slot": divide_up(per_node, slots), "host": per_node, "job": per_node * plan.request.nodes}
     reserved = _amount(in_scope[settings.memory_scope or "host"], settings)
     if not settings.memory_scope and has(settings, "/host"):
         reserved += "/host"
     elif not settings.memory_scope and slots > 1:
         message = "reserved for each host, as LSF does by default; a site that counts per slot multiplies it"
-        report.note("memory", message, "Set `lsf.memory_scope` in the profile.")
+        report.note("memory-scope", "memory", message, "Set `lsf.memory_scope` in the profile.")
     sections = [("rusage", f"mem={reserved}")]
     if settings.select_memory:
         sections.append(("select", f"mem>={_amount(per_node, settings)}"))
@@ -151,7 +169,9 @@ def _whole_nodes(plan: Plan, report: Report) -> list[Directive]:
     given = {"memory": job.memory, "constraint": job.constraint}
     given |= {f"gpu.{key}": getattr(job.gpu, key) for key in ("per_socket", "nvlink", "model", "memory")}
     for key in filter(given.get, given):
-        report.note(key, "ignored, since this site allocates whole nodes with -nnodes")
+        report.note("ignored-key", key, "ignored, since this site allocates whole nodes with -nnodes")
     if job.gpu.mig or job.gpu.mps in ("per_socket", "per_gpu"):
-        report.error("gpu.mig" if job.gpu.mig else "gpu.mps", "a site that allocates with -nnodes cannot do this")
+        report.error(
+            "unsupported", "gpu.mig" if job.gpu.mig else "gpu.mps", "a site that allocates with -nnodes cannot do this"
+        )
     return [Directive("-nnodes", str(plan.request.nodes)), *[Directive("-alloc_flags", " ".join(flags))] * bool(flags)]

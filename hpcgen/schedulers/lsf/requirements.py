@@ -50,7 +50,7 @@ def merge(rivals: list[Directive], report: Report) -> Directive:
     found: deque[tuple[str, str]] = deque()
     compound = None
     for rival in rivals:
-        with report.at(rival.key):
+        with report.at("conflict", rival.key):
             if compound:
                 remedy = "Write the whole of it in one."
                 raise BadValue("a requirement with braces cannot be merged with another", remedy)
@@ -64,6 +64,6 @@ def merge(rivals: list[Directive], report: Report) -> Directive:
                     found.appendleft(own.pop(0))
                 found += own
     # Only two reservations can be at odds.
-    with report.at(next((rival.key for rival in reversed(rivals) if "rusage" in (rival.value or "")), "")):
+    with report.at("conflict", next((rival.key for rival in reversed(rivals) if "rusage" in (rival.value or "")), "")):
         return compound or rivals[-1]._replace(value=join([*found]))
     return rivals[0]

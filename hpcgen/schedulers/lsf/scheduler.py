@@ -24,12 +24,15 @@ class Lsf(LsfDescriptor, Scheduler):
     split = staticmethod(options.split)
     spell = staticmethod(options.spell)
 
-    def log_pattern(self, token: str, name: str, in_array: bool) -> str:
+    def log_pattern(self, token: str, plan: Plan, in_array: bool) -> str:
+        if token == "%u":  # LSF has no pattern for it
+            return plan.user
         # Array elements share LSF's job id, while Slurm's %j tells them apart.
         job = "%J_%I" if in_array else "%J"
-        ours = {"%j": job, "%J": "%J", "%A": "%J", "%a": "%I", "%I": "%I", "%x": file_stem(name), "%%": "%", "%": "%"}
+        ours = {"%j": job, "%J": "%J", "%A": "%J", "%a": "%I", "%I": "%I", "%%": "%", "%": "%"}
+        ours["%x"] = file_stem(plan.name)
         if token not in ours:
-            raise BadValue(f"LSF has nothing like `{token}`", "Use %j, %J, %A, %a, %I or %x.")
+            raise BadValue(f"LSF has nothing like `{token}`", "Use %j, %J, %A, %a, %I, %u or %x.")
         return ours[token]
 
     def roles(self, directive: Directive) -> set[Role]:
@@ -60,7 +63,7 @@ class Lsf(LsfDescriptor, Scheduler):
 
         MANUAL.check_raw(header, raws, report)
         for place, problem in releases.too_new(raws, site.settings):
-            report.error(raws[place].key, str(problem), problem.remedy)
+            report.error("unsupported", raws[place].key, str(problem), problem.remedy)
 
     def binds(self, launcher: str) -> bool:
         return True

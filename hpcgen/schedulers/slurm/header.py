@@ -17,7 +17,7 @@ _DEPENDENCY = {"ok": "afterok", "failed": "afternotok", "any": "afterany"}
 def directives(plan: Plan, report: Report) -> list[Directive]:
     job = plan.job
     if len(plan.name.encode()) > MAX_NAME_BYTES:
-        report.error("name", f"Slurm takes at most {MAX_NAME_BYTES} bytes for a name", "Shorten it.")
+        report.error("bad-value", "name", f"Slurm takes at most {MAX_NAME_BYTES} bytes for a name", "Shorten it.")
     named = (
         ("--job-name", plan.name, "name"),
         ("--partition", plan.queue, "queue"),
@@ -33,7 +33,9 @@ def directives(plan: Plan, report: Report) -> list[Directive]:
     header += [Directive("--exclusive")] if job.exclusive else []
     for option, path, key in (("--output", plan.output, "output"), ("--error", plan.error, "error")):
         if path and "\\" in path:
-            report.error(key, "Slurm drops a backslash from a log path, and then expands no pattern", "Remove it.")
+            report.error(
+                "log-name", key, "Slurm drops a backslash from a log path, and then expands no pattern", "Remove it."
+            )
         header += [Directive(option, path, key)] if path else []
     # Otherwise a requeue, or another job with the same log, would empty it.
     header.append(Directive("--open-mode", "append"))
@@ -49,7 +51,7 @@ def directives(plan: Plan, report: Report) -> list[Directive]:
         header += [Directive("--dependency", ",".join(waits)), Directive("--kill-on-invalid-dep", "yes")]
     if job.checkpoint:
         if job.checkpoint.before > MAX_WARNING_SECONDS:
-            report.error("checkpoint.before", "Slurm warns at most 18 hours ahead", "Give a shorter time.")
+            report.error("bad-value", "checkpoint.before", "Slurm warns at most 18 hours ahead", "Give a shorter time.")
         header.append(Directive("--signal", f"B:{warning_signal(job)}@{job.checkpoint.before}"))
         header += [Directive("--requeue")] if job.checkpoint.requeue else []
     # sbatch also obeys #BSUB and #PBS lines, even inside here-documents.
@@ -101,7 +103,7 @@ def _gpus(plan: Plan, report: Report) -> list[Directive]:
     if alias := plan.site.gpu_models.get(model or ""):
         model = alias.gres
     if model and not re.fullmatch(r"[\w.+-]+", model, re.ASCII):
-        report.error("gpu.model", f"`{model}` is not a GRES type", "`sinfo -o %G` lists the types.")
+        report.error("bad-value", "gpu.model", f"`{model}` is not a GRES type", "`sinfo -o %G` lists the types.")
     kind = f"{model}:" if model else ""
     spelling = plan.settings.gpu_request
     if spelling == "step":
@@ -125,6 +127,8 @@ def _note_what_slurm_lacks(plan: Plan, report: Report) -> None:
     for key, given, reason in lacking:
         if given:
             others = sections(each for each in BATCH_SYSTEMS if f"gpu.{key}" in each.terms)
-            report.note(f"gpu.{key}", f"ignored: {reason}", f"Move it under {others} to silence this.")
+            report.note("ignored-key", f"gpu.{key}", f"ignored: {reason}", f"Move it under {others} to silence this.")
     if gpu.mig:
-        report.error("gpu.mig", "Slurm names MIG devices by their GRES type", "Use `gpu.model`, like `1g.10gb`.")
+        report.error(
+            "unsupported", "gpu.mig", "Slurm names MIG devices by their GRES type", "Use `gpu.model`, like `1g.10gb`."
+        )

@@ -49,9 +49,9 @@ class Slurm(SlurmDescriptor, Scheduler):
     canonical = staticmethod(options.canonical)
     warning_signal = staticmethod(header.warning_signal)
 
-    def log_pattern(self, token: str, name: str, in_array: bool) -> str:
-        if token == "%x" and re.search(r"[/%\\]", name):
-            return file_stem(name)
+    def log_pattern(self, token: str, plan: Plan, in_array: bool) -> str:
+        if token == "%x" and re.search(r"[/%\\]", plan.name):
+            return file_stem(plan.name)
         # Outside an array, Slurm's %a is 4294967294 where LSF's %I is 0.
         index = "%a" if in_array else "0"
         return {"%J": "%A" if in_array else "%j", "%I": index, "%a": index}.get(token, token)

@@ -27,7 +27,7 @@ class Draft:
         self._edits: list[tuple[int, int, str]] = []
 
     def note(self, offset: int, message: str, remedy: str = "") -> None:
-        self.notes.note("", self.script.body.line_at(offset), message, remedy)
+        self.notes.note("approximated", self.script.body.line_at(offset), message, remedy)
 
     def replace(self, start: int, end: int, text: str) -> None:
         bisect.insort(self._edits, (start, end, text), key=lambda edit: (edit[0], -edit[1]))

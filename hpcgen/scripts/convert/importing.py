@@ -158,11 +158,13 @@ class _Importer:
 
     def notes(self, reading: Reading, draft: Draft, plan: Plan) -> list[Diagnostic]:
         for part in (part for part in reading.parts if part.note):
-            draft.notes.note("", part.line, part.note, part.remedy)
+            draft.notes.note("approximated", part.line, part.note, part.remedy)
         if self.script.is_generated:
-            draft.notes.note("", None, "hpcgen wrote this script, so its job file is a better start than this one")
+            draft.notes.note(
+                "approximated", None, "hpcgen wrote this script, so its job file is a better start than this one"
+            )
         if added := self.additions(reading, draft, plan):
-            draft.notes.note("", None, f"the rendered script adds {', '.join(added)}")
+            draft.notes.note("approximated", None, f"the rendered script adds {', '.join(added)}")
         return draft.notes.all
 
     def additions(self, reading: Reading, draft: Draft, plan: Plan) -> list[str]:

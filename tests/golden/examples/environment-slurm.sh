@@ -254,16 +254,16 @@ hpcgen_stop() {
     [[ $- != *e* ]] || hpcgen_log "line $2 ended with status $1${3#: return}"
 }
 
-# Module systems are not written for `set -e`, which is off on the left of `||`.
+# Sets up `module`, and loads any modules. They are not written for `set -e`, which is off on the left of `||`.
 hpcgen_load() {
-    for hpcgen_name in "${MODULESHOME:-/usr/share/Modules}/init/bash" /etc/profile.d/{modules,lmod,z00_lmod}.sh; do
-        type module &>/dev/null || [[ ! -r $hpcgen_name ]] || source "$hpcgen_name" || :
+    for _file in "${MODULESHOME:-/usr/share/Modules}/init/bash" /etc/profile.d/{modules,lmod,z00_lmod}.sh; do
+        type module &>/dev/null || [[ ! -r $_file ]] || source "$_file" || :
     done
-    type module &>/dev/null || hpcgen_die "there is no module command; set it up in init, or use shell: /bin/bash -l"
-    for hpcgen_name; do # Environment Modules 3 reports success whatever happens
-        module load "$hpcgen_name" || hpcgen_die "cannot load the module $hpcgen_name"
-        [[ ${MODULE_VERSION-} != 3.* || ${LOADEDMODULES-} == *"${hpcgen_name%/default}"* ]] ||
-            hpcgen_die "cannot load the module $hpcgen_name"
+    for _name; do # Environment Modules swaps versions only when told to, and before 4 it never reports a failure
+        type module &>/dev/null || hpcgen_die "there is no module command; set it up in init or use shell: /bin/bash -l"
+        module load "$_name" || { [[ :${LOADEDMODULES-} == *:"${_name%/[0-9]*}"/* ]] && module switch "$_name"; } &&
+            [[ ${MODULE_VERSION-} != 3.* || ${LOADEDMODULES-} == *"${_name%/default}"* ]] ||
+            hpcgen_die "cannot load the module $_name"
     done
 }
 

@@ -1,0 +1,3 @@
+# The policy must refuse it.
+walltime: 1h
+command: hostname

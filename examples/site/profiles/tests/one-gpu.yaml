@@ -1,0 +1,4 @@
+account: proj42
+walltime: 3h
+gpus: 1
+command: python train.py

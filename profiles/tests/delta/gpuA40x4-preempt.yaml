@@ -1,0 +1,9 @@
+profile: delta
+name: solver
+queue: gpuA40x4-preempt
+nodes: 2
+gpus_per_node: 4
+launcher: mpi
+walltime: 20m
+memory: 16GB/gpu
+command: ./solver

@@ -1,0 +1,9 @@
+profile: dkfz
+name: solver
+queue: gpu-pro
+nodes: 2
+gpus_per_node: 4
+launcher: mpi
+walltime: 20m
+memory: 16GB/gpu
+command: ./solver

@@ -1,0 +1,9 @@
+profile: dtu
+name: solver
+queue: gpuv100
+nodes: 2
+gpus_per_node: 4
+launcher: mpi
+walltime: 20m
+memory: 16GB/gpu
+command: ./solver

@@ -1,0 +1,9 @@
+profile: frontier
+name: solver
+queue: debug
+nodes: 2
+gpus_per_node: 8
+launcher: mpi
+walltime: 20m
+memory: 16GB/gpu
+command: ./solver

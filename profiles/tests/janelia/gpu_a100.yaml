@@ -1,0 +1,9 @@
+profile: janelia
+name: solver
+queue: gpu_a100
+nodes: 1
+gpus_per_node: 4
+launcher: mpi
+walltime: 20m
+memory: 16GB/gpu
+command: ./solver

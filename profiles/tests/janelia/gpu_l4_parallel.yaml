@@ -1,0 +1,9 @@
+profile: janelia
+name: solver
+queue: gpu_l4_parallel
+nodes: 2
+gpus_per_node: 8
+launcher: mpi
+walltime: 20m
+memory: 16GB/gpu
+command: ./solver

@@ -1,0 +1,10 @@
+profile: lumi
+name: solver
+queue: small-g
+nodes: 2
+gpus_per_node: 4
+launcher: mpi
+account: proj42
+walltime: 20m
+memory: 16GB/gpu
+command: ./solver

@@ -1,0 +1,10 @@
+profile: lumi
+name: solver
+queue: standard-g
+nodes: 2
+gpus_per_node: 8
+launcher: mpi
+account: proj42
+walltime: 20m
+memory: 16GB/gpu
+command: ./solver

@@ -1,0 +1,9 @@
+profile: perlmutter
+name: solver
+queue: regular
+nodes: 2
+gpus_per_node: 4
+launcher: mpi
+walltime: 20m
+memory: 16GB/gpu
+command: ./solver
