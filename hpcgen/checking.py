@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 
-from hpcgen.errors import Diagnostic, HpcgenError, Report
+from hpcgen.errors import Diagnostic, HpcgenError, Report, in_order
 from hpcgen.files import display_name, read_bytes
 from hpcgen.scripts.lint.checks import lint
 from hpcgen.spec.documents import Document, parse_document
@@ -60,11 +60,15 @@ def _check_profile(document: Document) -> list[Diagnostic]:
 
 def _check_job(document: Document, settings: Sequence[Document], profile: str | None) -> list[Diagnostic]:
     from hpcgen.pipeline import plan_job  # likewise
+    from hpcgen.resolve.read_back import unknown_raw_options
     from hpcgen.templating import write_script
 
     plan, notes = plan_job(document, profile, settings)
     write_script(plan)
-    return notes
+    own = Report(document.file, document.origins)
+    return in_order(
+        [*notes, *unknown_raw_options(plan.scheduler, plan.job.directives, f"{plan.scheduler.name}.directives", own)]
+    )
 
 
 def _is_yaml(content: bytes, file: str) -> bool:

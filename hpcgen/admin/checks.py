@@ -1,22 +1,27 @@
 """Checks a profile by using it: a trial job goes through each queue, the directives and the templates."""
 
 import dataclasses
+import os
+import re
 
-from hpcgen.admin.template_checks import check_templates
+from hpcgen.admin.template_checks import check_templates, template_lines
 from hpcgen.admin.trials import trial_job
 from hpcgen.errors import Diagnostic, HpcgenError, Origin, Report, in_order
 from hpcgen.model import Plan
 from hpcgen.pipeline import plan_job
 from hpcgen.resolve.limits import breaches
+from hpcgen.resolve.read_back import unknown_options, unknown_raw_options
 from hpcgen.resolve.shell_text import bash_complaint
-from hpcgen.spec.documents import Document, from_mapping
+from hpcgen.schedulers import scheduler_named
+from hpcgen.spec.documents import Document, from_mapping, read_document
+from hpcgen.spec.fields import split_commas
 from hpcgen.spec.profiles import Profile, profile_in
 from hpcgen.spec.site import Site
 from hpcgen.templating import write_script
 from hpcgen.templating.site_templates import site_templates
 
 _TRIAL = "<trial job>"
-_OF_TEMPLATES = ("dead-directive", "misspelt-directive")
+_OF_TEMPLATES = ("dead-directive", "misspelt-directive", "foreign-directive")
 
 
 def check_profile(document: Document) -> list[Diagnostic]:
@@ -34,6 +39,8 @@ def check_profile(document: Document) -> list[Diagnostic]:
         profile = dataclasses.replace(profile, templates=())
     if profile.scheduler:
         _note_open_walltime(profile, report)
+        _note_dropped_requirements(profile, report)
+        _note_unknown_options(profile, report)
         for queue in profile.site.queues or [None]:
             try:
                 _try_queue(profile, queue, report)
@@ -58,6 +65,28 @@ def _note_open_walltime(profile: Profile, report: Report) -> None:
         message = f"a job may give no `walltime`{where}, and then has the scheduler's limit and not this one"
         remedy = "Add `walltime` to `require`, or give it a value under `defaults`."
         report.note("open-walltime", next(iter(limits.values())), message, remedy)
+
+
+def _note_dropped_requirements(profile: Profile, report: Report) -> None:
+    """A list replaces its parent's, which is easy to overlook where the parent is the site's policy."""
+    for file in profile.files[1:] if profile.site.require else ():
+        listed = read_document(file).data.get("require") if os.path.isfile(file) else None
+        keys = split_commas(listed) if isinstance(listed, str) else listed or ()
+        if dropped := [key for key in keys if key not in profile.site.require]:
+            message = f"this replaces the list in {file}, so {', '.join(dropped)} is no longer required"
+            report.note("overridden", "require", message, "To keep it, list it here too.")
+
+
+def _note_unknown_options(profile: Profile, report: Report) -> None:
+    scheduler = scheduler_named(profile.scheduler)
+    report.extend(
+        unknown_raw_options(scheduler, profile.site.settings.directives, f"{scheduler.name}.directives", report)
+    )
+    for file, lines in template_lines(profile.templates).items() if profile.templates else ():
+        # In every branch, as far as the option's name is written out.
+        found = (re.search(rf"(?:^|\}}){scheduler.prefix}\s+-[\w-]+(?=[\s=]|$)", line) for line in lines)
+        numbered = ((f"{each[0].lstrip('}')} x", Origin(file, at)) for at, each in enumerate(found, 1) if each)
+        report.extend(unknown_options(scheduler.name, numbered))
 
 
 def _try_queue(profile: Profile, queue: str | None, report: Report) -> None:

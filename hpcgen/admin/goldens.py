@@ -46,28 +46,19 @@ def orphans(folder: Path, jobs: list[str], profile: Profile) -> list[Path]:
     return sorted(files - {golden_of(job, profile) for job in jobs})
 
 
-def compare(job: Document, profile: Profile, *, whole: bool, update: bool) -> Outcome:
-    """A file that holds a whole script serves for its header too, and an update keeps it whole."""
+def compare(job: Document, profile: Profile, *, whole: bool) -> Outcome:
+    """A file that holds a whole script is always compared whole."""
     golden = golden_of(job.file, profile)
     stored = _lines(read_bytes(golden).decode("utf-8-sig", errors="replace")) if golden.exists() else None
-    is_whole = bool(stored and stored[0].startswith("#!"))
-    lines = _result(job, profile, whole or (is_whole and update))
+    lines = _result(job, profile, whole or bool(stored and stored[0].startswith("#!")))
     if stored is None:
         return Outcome(job.file, golden, lines, [f"{golden}: {job.file} has no golden file for {profile.name}"])
-    skipped = 0
-    if is_whole and not (whole or update):
-        skipped, stored = 1, _header_of(stored)
-    return Outcome(job.file, golden, lines, list(_diff(stored, lines, skipped, golden, job.file, profile.name)))
+    return Outcome(job.file, golden, lines, list(_diff(stored, lines, golden, job.file, profile.name)))
 
 
 def _lines(text: str) -> list[str]:
     """Git or an editor may have changed the line ends."""
     return text.replace("\r\n", "\n").rstrip("\n").split("\n") if text.strip() else []
-
-
-def _header_of(script: list[str]) -> list[str]:
-    end = next((place for place, line in enumerate(script) if line.startswith("# Written by hpcgen")), len(script))
-    return _lines("\n".join(script[1:end]))
 
 
 def _result(job: Document, profile: Profile, whole: bool) -> list[str]:
@@ -89,10 +80,9 @@ def _without_place(found: Diagnostic) -> str:
     return found._replace(origin=None).text(with_code=True)
 
 
-def _diff(stored: list[str], now: list[str], skipped: int, golden: Path, job: str, profile: str) -> Iterator[str]:
+def _diff(stored: list[str], now: list[str], golden: Path, job: str, profile: str) -> Iterator[str]:
     if stored == now:
         return
-    line = next(at for at, (old, new) in enumerate(itertools.zip_longest(stored, now), skipped + 1) if old != new)
+    line = next(at for at, (old, new) in enumerate(itertools.zip_longest(stored, now), 1) if old != new)
     yield f"{golden}:{line}: {job} gives something else for {profile}"
-    padding = ["#!"] * skipped  # which keeps the line numbers those of the file
-    yield from difflib.unified_diff(padding + stored, padding + now, str(golden), f"{job} now", n=2, lineterm="")
+    yield from difflib.unified_diff(stored, now, str(golden), f"{job} now", n=2, lineterm="")

@@ -1,13 +1,15 @@
 """Holds a profile against the cluster that it describes. Nothing is submitted."""
 
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from hpcgen.admin.trials import trial_job
 from hpcgen.errors import Diagnostic, HpcgenError, Origin, Report, counted, did_you_mean, refusal
 from hpcgen.lifecycle.sending import rehearse
 from hpcgen.pipeline import plan_job
 from hpcgen.schedulers import optional_part
-from hpcgen.spec.documents import Document, parse_document
+from hpcgen.spec.documents import Document, from_mapping, parse_document
 from hpcgen.spec.fields import split_commas
 from hpcgen.spec.profiles import Profile
 from hpcgen.spec.schedulers import DESCRIPTORS
@@ -17,6 +19,7 @@ from hpcgen.units import format_duration, format_size
 
 # A profile may round a node's memory down this far.
 _ROUNDING = 0.9
+_NOT_FOR_THIS_USER = re.compile("permi|denied|account", re.IGNORECASE)
 _LIMITS = [key for key in Rules.model_fields if key.startswith(("max_", "min_")) and key != "max_walltime_by_nodes"]
 
 
@@ -66,8 +69,9 @@ def _compare_limits(site: Site, queue: str, real: Rules, report: Report) -> None
     is_variant = bool(own.qos) or site.queue_named(site.partition_of(queue)) != queue
     for limit in _LIMITS:
         ours, theirs, spell = getattr(rules, limit), getattr(real, limit), _speller(limit)
-        if limit == "max_walltime" and (bands := rules.max_walltime_by_nodes.values()):
-            ours = min(max(bands), ours or max(bands))
+        longest = max(rules.max_walltime_by_nodes.values(), default=0) if limit == "max_walltime" else 0
+        if longest and longest < (ours or longest + 1):
+            limit, ours = "max_walltime_by_nodes", longest
         if theirs is None or ours == theirs:
             continue
         key = limit if ours is not None and limit not in own.model_fields_set else f"queues.{queue}.{limit}"
@@ -125,6 +129,13 @@ def _compare_models(site: Site, live: Site, report: Report) -> None:
             if value and real and not any(DESCRIPTORS[site.scheduler or ""].names_model(value, each) for each in real):
                 remedy = f"It has {', '.join(sorted(real))}."
                 report.error("cluster-differs", f"gpu_models.{name}.{key}", f"the cluster has no GPU `{value}`", remedy)
+    # A model with no entry goes to the scheduler under its own name.
+    real = {value for each in live.gpu_models.values() for _, value in each if value}
+    for kind, node in site.node_types.items() if real else ():
+        for name in sorted((node.models or set()) - site.gpu_models.keys()):
+            if not any(DESCRIPTORS[site.scheduler or ""].names_model(name, each) for each in real):
+                remedy = f"It has {', '.join(sorted(real))}."
+                report.error("cluster-differs", f"node_types.{kind}", f"the cluster has no GPU `{name}`", remedy)
 
 
 def _compare_settings(profile: Profile, live: Site, report: Report) -> None:
@@ -140,17 +151,36 @@ def _compare_settings(profile: Profile, live: Site, report: Report) -> None:
             report.error("cluster-differs", key, "the cluster is set up otherwise", "`hpcgen profile probe` shows how.")
 
 
-def rehearsals(profile: Profile, jobs: Iterable[Document]) -> tuple[int, list[Diagnostic]]:
-    """For how many of the jobs the scheduler could be asked, and its refusals."""
+def rehearsals(profile: Profile, jobs: Sequence[Document]) -> tuple[int, list[Diagnostic]]:
+    """For how many jobs the scheduler could be asked, and its refusals."""
     asked, refusals = 0, []
-    for job in jobs:
+    for job, origin, key in (*((job, Origin(job.file), "") for job in jobs), *_trials(profile, jobs)):
         try:
-            plan = plan_job(job, profile, detached=True).plan
+            plan = plan_job(job, profile, force=bool(key), detached=True).plan
         except HpcgenError:  # its golden file says whether that is right
             continue
         try:
             asked += rehearse(plan, write_script(plan)) is not None
         except HpcgenError as error:
             asked += 1
-            refusals += [found._replace(origin=Origin(job.file), code="cluster-differs") for found in error.diagnostics]
+            # The admin need not be among a queue's users.
+            severity: Any = "note" if key and _NOT_FOR_THIS_USER.search(str(error)) else "error"
+            changes = {"origin": origin, "key": key, "code": "cluster-differs", "severity": severity}
+            refusals += [found._replace(**changes) for found in error.diagnostics]
     return asked, refusals
+
+
+def _trials(profile: Profile, samples: Sequence[Document]) -> Iterator[tuple[Document, Origin | None, str]]:
+    """A small job for each queue and GPU model, since no probe sees all that these name: a QOS, say, or a feature."""
+    site, report = profile.site, Report(profile.files[0], profile.document.origins)
+    account = next(({"account": job.data["account"]} for job in samples if job.data.get("account")), {})
+    keys = {f"queues.{queue}": trial_job(site, queue, 1, 1) for queue in site.queues}
+    for model in site.gpu_models:
+        having = (
+            name
+            for name in site.queues
+            if any(model in (site.node_types[kind].models or ()) for kind in site.rules_for(name).node)
+        )
+        keys[f"gpu_models.{model}"] = trial_job(site, next(having, None), 1, 1) | {"gpu": {"model": model}}
+    for key, job in keys.items():
+        yield from_mapping(job | account | {"walltime": "5m", "command": "true"}), report.origin(key), key

@@ -1,10 +1,12 @@
 """Which profiles `profile test` tests, and with which jobs."""
 
+import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from hpcgen.admin.goldens import SUFFIX
 from hpcgen.errors import Diagnostic, HpcgenError, Origin, Report, refusal
 from hpcgen.spec.documents import Document, read_document
 from hpcgen.spec.profile_choice import named_profile
@@ -27,12 +29,14 @@ def find_suites(folder: Path | None, named: list[str], report: Report, *, may_be
         raise refusal(
             "this is not a folder", "Name the folder of sample jobs, and the profile with -p.", Origin(str(folder))
         )
-    profiles = [load_profile(name, Origin("--profile")) for name in dict.fromkeys(named)]
-    # The checkout comes before HPCGEN_PROFILE, which on a login node names the installed copy.
-    for place in () if profiles else [folder] if folder else filter(Path.is_dir, _USUAL):
-        if profiles := list(_profiles_beside(place)):
+    for place in [folder] if folder else filter(Path.is_dir, _USUAL):
+        if profiles := _in_checkout(place, named):
             folder = place
+            if not named:
+                _check_claimed(place, profiles)
             break
+    else:
+        profiles = [load_profile(name, Origin("--profile")) for name in dict.fromkeys(named)]
     profiles = profiles or list(filter(None, [named_profile(None, Document({}, {}), report)]))
     if not profiles:
         raise refusal("there is no profile to test", "Name one with -p, or run this beside `profiles/tests`.")
@@ -53,14 +57,40 @@ def _yaml_files(folder: Path, pattern: str) -> list[Path]:
     return sorted(path for path in files if not any(part[0] == "." for part in path.relative_to(folder).parts))
 
 
-def _profiles_beside(folder: Path) -> Iterator[Profile]:
-    """Those of clusters, as opposed to their parents."""
-    above = os.path.relpath(folder.resolve().parent)
-    for path in (*_yaml_files(Path(above), "*"), *_yaml_files(Path(above, "profiles"), "*")):
-        if read_document(path).data.keys() & {"extends", "scheduler"} and not path.is_symlink():
-            profile = load_profile(str(path), as_parent=True)
-            if profile.scheduler and DESCRIPTORS[profile.scheduler].allocates:
-                yield profile
+def _in_checkout(tests: Path, named: list[str]) -> list[Profile]:
+    """The named profiles if all are beside the folder; with none named, those there that are not only parents."""
+    above = Path(os.path.relpath(tests.resolve().parent))
+    files = [*_yaml_files(above, "*"), *_yaml_files(above / "profiles", "*")]
+    by_name = {path.stem: path for path in files}
+    if not by_name.keys() >= {*named}:
+        return []
+    with _looking_first_in(above, above / "profiles"):
+        if named:
+            return [load_profile(str(by_name[name])) for name in dict.fromkeys(named)]
+        files = [path for path in files if read_document(path).data.keys() & {"extends", "scheduler"}]
+        profiles = [load_profile(str(path), as_parent=True) for path in files if not path.is_symlink()]
+    return [profile for profile in profiles if profile.scheduler and DESCRIPTORS[profile.scheduler].allocates]
+
+
+@contextlib.contextmanager
+def _looking_first_in(*folders: Path) -> Iterator[None]:
+    """On a login node, a parent's name would find the installed copy, or the admin's own file on top of it."""
+    before = os.environ.copy()
+    listed = os.pathsep.join([*map(str, folders), before.get("HPCGEN_PROFILE_PATH", "")])
+    os.environ |= {"HPCGEN_PROFILE_PATH": listed, "XDG_CONFIG_HOME": os.devnull}
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ |= before
+
+
+def _check_claimed(tests: Path, profiles: list[Profile]) -> None:
+    """A profile that has lost its scheduler or its file must not drop out of the tests."""
+    for path in sorted(tests.rglob(f"*{SUFFIX}")):
+        if not path.stem.endswith(tuple(f".{profile.name}" for profile in profiles)):
+            message = f"no profile here has a scheduler and the name `{path.stem.rpartition('.')[2]}`"
+            raise refusal(message, "Mend that profile, or remove its golden files.", Origin(str(path)))
 
 
 def _read_jobs(folder: Path) -> list[Document]:

@@ -27,6 +27,13 @@ def check_templates(folders: Sequence[Path]) -> list[Diagnostic]:
     return [fault._replace(code="bad-template") for fault in found]
 
 
+def template_lines(folders: Sequence[Path]) -> dict[str, list[str]]:
+    """Of each file that any branch may reach."""
+    environment = SiteTemplates(tuple(folders))
+    list(_read_all(environment, {}))
+    return environment.files
+
+
 def _read_all(environment: SiteTemplates, trees: dict[Path, nodes.Template]) -> Iterator[Diagnostic]:
     """Follows every `extends`, `include` and `import`, in whichever branch it stands."""
     waiting, seen = [(OUTLINE, "", Origin(str(environment.folders[0])), False)], set()

@@ -16,7 +16,7 @@ def run_tests(folder: Path | None, profiles: list[str], *, update: bool, whole: 
     suites = find_suites(folder, profiles, notes, may_be_empty=live)
     report(notes.diagnostics)
     # All that can be refused comes first, so that it leaves no output and no file half updated.
-    outcomes = [[compare(job, suite.profile, whole=whole, update=update) for job in suite.jobs] for suite in suites]
+    outcomes = [[compare(job, suite.profile, whole=whole) for job in suite.jobs] for suite in suites]
     verdict, agrees = _hold_against_cluster(_for_this_cluster(suites)) if live else ("", True)
     settle = _update if update else _judge
     passed = [settle(suite, own) for suite, own in zip(suites, outcomes, strict=True) if suite.jobs]

@@ -3,8 +3,8 @@
 import contextlib
 from collections.abc import Iterable, Iterator
 
-from hpcgen.errors import BadValue, Report
-from hpcgen.model import Directive, Plan
+from hpcgen.errors import BadValue, Diagnostic, Origin, Report
+from hpcgen.model import Directive, Plan, Scheduler
 from hpcgen.schedulers import optional_part
 from hpcgen.schedulers.reading import Dialect, Findings, Reading, Use
 
@@ -31,6 +31,21 @@ def as_submitted(plan: Plan) -> Plan:
     ):
         request = request._replace(memory=reading.memory)
     return plan._replace(request=request, queue=reading.queue or plan.queue)
+
+
+def unknown_options(scheduler: str, lines: Iterable[tuple[str, Origin | None]]) -> Iterator[Diagnostic]:
+    """Notes on directives that the scheduler lacks. They refuse nothing, since a site may add options."""
+    reader = optional_part(scheduler, "reader")
+    for line, origin in lines if reader else ():
+        reader.DIALECT.read([line], (), findings := Findings(""))
+        yield from (
+            each._replace(origin=origin, severity="note") for each in findings.all if each.code == "unknown-option"
+        )
+
+
+def unknown_raw_options(scheduler: Scheduler, raws: Iterable[str], key: str, report: Report) -> Iterator[Diagnostic]:
+    lines = (f"{scheduler.prefix} {raw.strip().removeprefix(scheduler.prefix)}" for raw in raws)
+    return unknown_options(scheduler.name, ((line, report.origin(f"{key}.{at}")) for at, line in enumerate(lines)))
 
 
 def _lines(plan: Plan, directives: Iterable[Directive]) -> Iterator[str]:

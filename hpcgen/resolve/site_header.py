@@ -8,6 +8,7 @@ from hpcgen.errors import BadValue, Diagnostic, Report, nearest
 from hpcgen.model import SHAPE_ROLES, Directive, Plan, Role, SiteHeader, SiteLine
 from hpcgen.resolve.read_back import read_back
 from hpcgen.shell.quoting import is_misread
+from hpcgen.spec.schedulers import BATCH_SYSTEMS
 
 
 class SiteLines:
@@ -58,6 +59,9 @@ class SiteLines:
             message = f"the header may hold only directives and comments, each from the line's start, not `{text}`"
             # Slurm ignores every directive after the first command, and says nothing.
             self._report.error("bad-template", key, message, "Put commands in the block site_setup.")
+        elif (word := text.partition(" ")[0]) and word in (each.prefix for each in BATCH_SYSTEMS):
+            message = f"{self._scheduler.title} takes `{text}` for a comment"
+            self._report.note("foreign-directive", key, message, "Put it under a test of `scheduler`.")
         elif (found := re.match(r"#\w+(?= +-)", text)) and nearest(found[0], [prefix.lower()]):
             message = f"`{found[0]}` starts a comment, so the line has no effect"
             self._report.note("misspelt-directive", key, message, f"Write `{prefix}`.")

@@ -128,3 +128,9 @@ def test_every_finding_has_a_code(tmp_path, text):
 def test_check_tells_of_a_time_limit_that_a_job_can_pass_by(tmp_path, keys, codes):
     site = write_profile(tmp_path, f"extends: slurm\n{keys}")
     assert [found["code"] for found in findings(site, cwd=tmp_path)] == codes
+
+
+def test_check_tells_of_a_requirement_that_a_child_drops(tmp_path):
+    write_profile(tmp_path, "require: [account, walltime]", "policy")
+    [found] = findings(write_profile(tmp_path, "extends: [slurm, policy.yaml]\nrequire: [qos, walltime]"), cwd=tmp_path)
+    assert (found["line"], found["message"].endswith("so account is no longer required")) == (2, True)

@@ -13,6 +13,7 @@ MODULEFILES = {
     "gcc/13": "",
     "cuda/11": "conflict cuda\nsetenv CUDA_HOME /cuda/11",
     "cuda/12": "conflict cuda\nsetenv CUDA_HOME /cuda/12",
+    "cuda/new": "conflict cuda",
     "nccl/2": "prereq cuda",
 }
 
@@ -41,6 +42,7 @@ def site(tmp_path):
         ({"modules": ["-cuda", "-nccl/2"]}, "gcc/13"),
         ({"modules": None, "init": "module load cuda/11"}, "cuda/11"),
         ({"modules": None, "setup": "module load gcc/13"}, "gcc/13"),
+        ({"modules": ["-gcc", "-nccl", "-cuda", "cuda/new"], "init": "module load cuda/11"}, "cuda/new"),
         ({"modules": ["-gcc", "-nccl"], "init": "module load cuda/11"}, "cuda/12"),
     ],
 )

@@ -56,12 +56,24 @@ def test_a_job_that_is_no_longer_refused_fails(site):
 
 
 def test_only_whole_scripts_show_a_change_below_the_header(site):
-    assert run(site, "--whole", "--update").returncode == run(site).returncode == 0
+    change(site / "profiles/maple.yaml", "cuda/12.8", "cuda/12.9")
+    assert run(site).returncode == run(site, "--whole", "--update").returncode == run(site).returncode == 0
     assert "hpcgen 0" not in (site / "profiles/tests/one-gpu.maple.golden").read_text()
-    change(site / "profiles/maple.yaml", "cuda/12.8", "cuda/13.0")
-    assert run(site).returncode == 0
-    failed = run(site, "--whole")
-    assert (failed.returncode, "\n+    hpcgen_load cuda/13.0\n" in failed.stdout) == (1, True)
+    change(site / "profiles/maple.yaml", "cuda/12.9", "cuda/13.0")
+    for failed in (run(site, "--whole"), run(site)):
+        assert (failed.returncode, "\n+    hpcgen_load cuda/13.0\n" in failed.stdout) == (1, True)
+
+
+@pytest.mark.parametrize("options", [(), ("-p", "maple")])
+def test_the_checkout_is_tested_and_not_the_installed_copy(site, tmp_path, options):
+    change(site / "profiles/maple.yaml", "policy.yaml", "policy")
+    installed = shutil.copytree(site / "profiles", tmp_path / "installed")
+    (own := tmp_path / "config/hpcgen/profiles").mkdir(parents=True)
+    write_profile(own, "extends: slurm\ndefaults: {exclusive: true}", "slurm")
+    env = {"HPCGEN_PROFILE_PATH": str(installed), "XDG_CONFIG_HOME": str(tmp_path / "config")}
+    assert run(site, *options, env=env).returncode == 0
+    change(site / "profiles/policy.yaml", "3d", "1d")
+    assert "maple.yaml: 4 passed, 1 failed" in run(site, *options, env=env).stdout
 
 
 def test_the_result_is_the_same_for_any_user_folder_and_line_ends(site, tmp_path):
@@ -89,6 +101,7 @@ def test_a_missing_golden_file_and_one_without_a_job_both_fail(site):
         ("templates/script.j2", "{{ account }}", "{{ acount }}", "script.j2:12: error"),
         ("tests/two-days.yaml", "gpus: 2", "gpus: [2", "two-days.yaml:"),
         ("tests/debug.yaml", "maple", "mapel", "`mapel` is not being tested"),
+        ("birch.yaml", "[lsf, ", "[", "no profile here has a scheduler and the name `birch`"),
         ("maple.yaml", "max_nodes", "max_node", "maple.yaml:9: error"),
     ],
 )
@@ -150,6 +163,7 @@ def test_live_passes_a_true_profile_and_a_tighter_one(live):
         ("7d", "9d", "queues.gpu.max_walltime: the cluster's limit for `gpu` is 7d, not 9d"),
         ("gpus: 4", "gpus: 8", "node_types.quad.gpus: the most similar node in `gpu` has 4 GPUs, not 8"),
         ("gpus: 4", "gpus: 2", "has 4 GPUs, not 2"),
+        ("gpus: 4", "gpus: 4, gpu_model: h100", "node_types.quad: the cluster has no GPU `h100`"),
     ],
 )
 def test_live_finds_what_differs(live, old, new, expected):
@@ -163,3 +177,13 @@ def test_live_passes_on_the_refusal_of_a_dry_run(slurm):
     write_profile(slurm.folder, "extends: slurm\ndefaults: {constraint: gone}")
     result = slurm.command(*HPCGEN, "profile", "test", "--live", "--update")
     assert (result.returncode, "tests/job.yaml: error cluster-differs" in result.stdout) == (1, True)
+
+
+def test_live_tries_each_queue_and_gpu_model(slurm):
+    slurm.need_accounting()
+    keys = "queues: {gpu: {}, fast: {partition: gpu, qos: gone}}\ngpu_models: {a100: {constraint: gone}}"
+    result = slurm.command(
+        *HPCGEN, "profile", "test", "--live", "-p", write_profile(slurm.folder, f"extends: slurm\n{keys}")
+    )
+    errors = [line.split(": ")[2] for line in result.stdout.splitlines() if "error cluster-differs" in line]
+    assert (result.returncode, errors) == (1, ["queues.fast", "gpu_models.a100"])

@@ -164,3 +164,23 @@ def test_check_looks_into_a_branch_that_no_trial_takes(site, tmp_path, body, pla
     [found] = check_profile(read_document(profile))
     assert (str(found.origin), found.code) == (f"{tmp_path}/site/{place}", "bad-template")
     assert expected in found.message
+
+
+def test_check_finds_a_misspelt_option_in_any_branch_and_in_raw_directives(site, tmp_path):
+    profile = site(
+        EXTENDS + block("header", "{{ super() }}{% if nodes > 99 %}\n#SBATCH --swiches={{ nodes }}\n{% endif %}")
+    )
+    profile.write_text(profile.read_text() + "\nslurm: {directives: [--hnit=x]}")
+    job = write_profile(tmp_path, "command: x\nslurm: {directives: [--hold, --requeu-x]}", "job")
+    found = json.loads(cli("check", "--json", profile, job, "-p", "slurm").stdout)
+    assert [(each["file"].removeprefix(f"{tmp_path}/"), each["line"], each["code"]) for each in found] == [
+        ("site.yaml", 3, "unknown-option"),
+        ("site/script.j2", 3, "unknown-option"),
+        ("job.yaml", 2, "unknown-option"),
+    ]
+
+
+def test_another_schedulers_directive_is_told_of(site):
+    assert "LSF takes `#SBATCH -x` for a comment" in notes(
+        JOB, site(EXTENDS + block("header", "{{ super() }}#SBATCH -x"), "lsf")
+    )

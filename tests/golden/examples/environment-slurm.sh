@@ -261,8 +261,8 @@ hpcgen_load() {
     done
     for _name; do # Environment Modules swaps versions only when told to, and before 4 it never reports a failure
         type module &>/dev/null || hpcgen_die "there is no module command; set it up in init or use shell: /bin/bash -l"
-        module load "$_name" || { [[ :${LOADEDMODULES-} == *:"${_name%/[0-9]*}"/* ]] && module switch "$_name"; } &&
-            [[ ${MODULE_VERSION-} != 3.* || ${LOADEDMODULES-} == *"${_name%/default}"* ]] ||
+        module load "$_name" || { [[ :${LOADEDMODULES-} == *:"${_name%/*}"/* ]] && hpcgen_log "switching to $_name" &&
+            module switch "$_name"; } && [[ ${MODULE_VERSION-} != 3* || ${LOADEDMODULES-} == *"${_name%/default}"* ]] ||
             hpcgen_die "cannot load the module $_name"
     done
 }
