@@ -9,7 +9,7 @@ import re
 import shlex
 import unicodedata
 from abc import abstractmethod
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from hpcgen.errors import BadValue, Origin, Report
@@ -18,7 +18,7 @@ from hpcgen.spec.descriptor import Descriptor
 from hpcgen.spec.fields import Memory
 from hpcgen.spec.job import Bind, Job, Visible
 from hpcgen.spec.profiles import Profile
-from hpcgen.spec.site import NodeType, Site
+from hpcgen.spec.site import GPU_VARIABLES, NodeType, Site
 
 # The status with which a script asks to be run again.
 REQUEUE_STATUS = 99
@@ -59,6 +59,10 @@ class Directive(NamedTuple):
     value: str | None = None
     key: str = ""
     """The job key that it comes from, for messages."""
+
+    def __str__(self) -> str:
+        """An option of two words, like `-l walltime`, has its value after an equals sign."""
+        return self.option if self.value is None else f"{self.option}{'=' if ' ' in self.option else ' '}{self.value}"
 
 
 def require_one_line(value: str) -> None:
@@ -166,7 +170,7 @@ class Plan(NamedTuple):
 
     @property
     def gpu_variable(self) -> str:
-        return "ROCR_VISIBLE_DEVICES" if self.vendor == "amd" else "CUDA_VISIBLE_DEVICES"
+        return GPU_VARIABLES[self.vendor]
 
     @property
     def in_array(self) -> bool:
@@ -235,6 +239,14 @@ class Scheduler(Descriptor):
     def merge(self, rivals: list[Directive], report: Report) -> Directive:
         """The one directive for several with the same place, of which the last is raw."""
         return rivals[-1]
+
+    def keeps(self, header: Sequence[Directive], wanted: Directive) -> bool:
+        """Whether the merged header still says what a generated directive did."""
+        return any(directive[:2] == wanted[:2] for directive in header)
+
+    def logs_in(self, header: Iterable[Directive]) -> dict[Role, Directive]:
+        """The logs that a header names, each with its pattern as the value."""
+        return {role: directive for directive in header for role in self.roles(directive) & {"output", "error"}}
 
     def check_raw(self, header: list[Directive], raws: list[Directive], site: Site, report: Report) -> None:
         """Reports the raw directives, now merged into the header, with which the job would not be queued."""

@@ -60,3 +60,14 @@ class Blaunch(_Reaching):
     name = "blaunch"
     native = forks = True
     own_options = "-z -u -no-shell"
+
+
+class Pals(_Reaching):
+    name = "pals"
+    native = True
+    own_options = "-n --np -np --ppn -ppn --hosts -hosts --hostfile -hostfile --envnone --envlist -d --depth"
+
+    def check(self, plan: Plan, report: Report) -> None:
+        super().check(plan, report)
+        if plan.bind == "gpu" and any(word.startswith("--cpu-bind") for word in plan.job.launcher_args):
+            report.error("conflict", "launcher_args", "PALS and the wrapper would both bind", "Add `bind: scheduler`.")

@@ -18,6 +18,7 @@ def check_log_files(plan: Plan, report: Report, force: bool) -> None:
     if not (plan.job.output or plan.job.error or plan.raw_roles):
         return
     stated = {role: directive for directive in plan.directives for role in plan.scheduler.roles(directive)}
+    stated |= plan.scheduler.logs_in(plan.directives)
     base = (stated["workdir"].value or "") if "workdir" in stated else ""
     for key in _KEYS:
         directive = stated.get(key)

@@ -90,17 +90,11 @@ def check_header_keeps(plan: Plan, report: Report) -> None:
         "checkpoint": plan._replace(job=job.model_copy(update={"checkpoint": None})),
     }
     generated = plan.scheduler.directives(plan, Report())
-    final = {(directive.option, directive.value) for directive in plan.directives}
     for key, plainer in without.items():
         others = plan.scheduler.directives(plainer, Report())
-        for position, (option, value, _) in enumerate(found for found in generated if found not in others):
-            if (option, value) not in final:
+        for position, needed in enumerate(found for found in generated if found not in others):
+            if not plan.scheduler.keeps(plan.directives, needed):
                 # The first directive does the work; a site may well forbid one of the rest.
                 say = report.note if position else report.error
-                needed = f"{option} {value or ''}".strip()
-                say(
-                    "conflict",
-                    key,
-                    f"this needs `{needed}`, which a raw directive or `omit` takes away",
-                    "Keep one of the two.",
-                )
+                message = f"this needs `{needed}`, which a raw directive or `omit` takes away"
+                say("conflict", key, message, "Keep one of the two.")

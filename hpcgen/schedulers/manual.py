@@ -55,14 +55,14 @@ class Manual(NamedTuple):
     def unfit_in(self, header: Sequence[Directive]) -> Iterator[Fault]:
         for pattern, effect, remedy, mild in self.unfit:
             for place in places_of(pattern, header):
-                yield Fault([place], f"`{_text(header[place])}` {effect}", remedy, mild)
+                yield Fault([place], f"`{header[place]}` {effect}", remedy, mild)
 
     def conflicts_in(self, header: Sequence[Directive]) -> Iterator[Fault]:
         for first, second, effect, mild in self.clashes:
             ours = places_of(first, header)[:1]
             theirs = [place for place in places_of(second, header) if place not in ours][:1]
             if ours and theirs:
-                message = f"`{_text(header[ours[0]])}` does not go with `{_text(header[theirs[0]])}`, so {effect}"
+                message = f"`{header[ours[0]]}` does not go with `{header[theirs[0]]}`, so {effect}"
                 yield Fault(sorted(ours + theirs), message, "Keep one of the two.", mild)
         for pattern, partner in self.needs:
             if (places := places_of(pattern, header)) and not places_of(partner, header):
@@ -76,7 +76,7 @@ class Manual(NamedTuple):
                 if value is not None and option in self.values:
                     self.values[option](value)
             except BadValue as problem:
-                report.error("bad-value", key, f"`{option} {value}` is refused: {problem}", problem.remedy)
+                report.error("bad-value", key, f"`{Directive(option, value)}` is refused: {problem}", problem.remedy)
         for fault in self.unfit_in(raws):
             report.error("bad-directive", raws[fault.places[0]].key, fault.message, fault.remedy)
         raw_keys = {raw.key for raw in raws}
@@ -88,8 +88,8 @@ class Manual(NamedTuple):
 
 def places_of(pattern: str, header: Sequence[Directive]) -> list[int]:
     """Where the directives stand that start with the words of the pattern."""
-    start = re.compile(f"(?:{pattern})(?: |$)")
-    return [place for place, directive in enumerate(header) if start.match(_text(directive))]
+    start = re.compile(f"(?:{pattern})(?:[ =]|$)")
+    return [place for place, directive in enumerate(header) if start.match(str(directive))]
 
 
 def written_like(pattern: str, remedy: str) -> ValueCheck:
@@ -100,7 +100,3 @@ def written_like(pattern: str, remedy: str) -> ValueCheck:
             raise BadValue("it is not a value of this option", remedy)
 
     return check
-
-
-def _text(directive: Directive) -> str:
-    return directive.option if directive.value is None else f"{directive.option} {directive.value}"

@@ -44,7 +44,7 @@ class Stated(NamedTuple):
         return self.value or ""
 
     def __str__(self) -> str:
-        return self.option if self.value is None else f"{self.option} {self.value}"
+        return str(Directive(self.option, self.value))
 
 
 class Findings:

@@ -66,3 +66,7 @@ class Descriptor:
     def names_model(self, asked: str, real: str) -> bool:
         """Whether a value under `gpu_models` asks for the model that the scheduler calls `real`."""
         return asked == real
+
+    def in_file_names(self, job: str) -> str:
+        """The part of a job's id that the names of its logs have."""
+        return job

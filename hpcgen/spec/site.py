@@ -27,8 +27,10 @@ from hpcgen.spec.job import MPI_LAUNCHERS, GpuMode, Job, JobKeys
 from hpcgen.spec.schedulers import BATCH_SYSTEMS, DESCRIPTORS
 from hpcgen.spec.validation import keys_at
 
-Vendor = Literal["nvidia", "amd"]
+Vendor = Literal["nvidia", "amd", "intel"]
 SubmitForm = Literal["stdin", "file"]
+
+GPU_VARIABLES = {"nvidia": "CUDA_VISIBLE_DEVICES", "amd": "ROCR_VISIBLE_DEVICES", "intel": "ZE_AFFINITY_MASK"}
 
 _PROGRAMS = (*MPI_LAUNCHERS, "torchrun", "deepspeed", "accelerate", "apptainer", "singularity", "docker", "podman")
 _NO_SETTINGS = HeaderRules.model_construct()
@@ -71,6 +73,7 @@ class NodeType(Section):
     memory: Megabytes = Field(None, description="The memory that a job may ask for.")
     gpus: Amount = Field(None, description="GPUs.")
     gpu_vendor: Annotated[Vendor, fields.choice(Vendor)] = Field("nvidia", description="The GPUs' maker.")
+    gpu_tiles: Annotated[int, fields.AS_COUNT] = Field(1, description="The tiles of each Intel GPU.")
     gpu_model: Line = Field(None, description="The name that jobs give in gpu.model.")
     gpus_by_model: dict[str, Annotated[int, fields.AS_COUNT]] | None = Field(
         None, description="In place of gpu_model: how many GPUs there are of each. No other model is here."

@@ -41,9 +41,7 @@ def check_site(reading: Reading, profile: Profile) -> None:
 def _request(reading: Reading, site: Site) -> Request:
     nodes = reading.nodes or 1
     # A script names a model as the scheduler does, and the profile as a job file does.
-    spellings = {
-        spelt: name for name, model in site.gpu_models.items() for spelt in (model.gres, model.gmodel) if spelt
-    }
+    spellings = {spelt: name for name, model in site.gpu_models.items() for spelt in vars(model).values() if spelt}
     return Request(
         nodes,
         divide_up(reading.ranks or 1, nodes),
