@@ -127,6 +127,9 @@ def _docker_flags(choice: Choice, wanted: Wanted) -> list[str]:
     devices = ",".join(map(str, choice.gpus))
     if devices and choice.machine.topology.vendor == "amd":
         flags += ["--device", "/dev/kfd", "--device", "/dev/dri", "--env", f"ROCR_VISIBLE_DEVICES={devices}"]
+    elif devices and choice.machine.topology.vendor == "intel":
+        flags += ["--device", "/dev/dri", "--env", f"ZE_AFFINITY_MASK={devices}"]
+        flags += ["--env", "ZE_ENABLE_PCI_ID_DEVICE_ORDER=1", "--env", "ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE"]
     elif devices:
         flags += ["--gpus", f'"device={devices}"']  # Docker reads the value as CSV, so the comma needs quotes
     if wanted.memory_mb:

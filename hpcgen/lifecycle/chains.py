@@ -130,13 +130,14 @@ def _after(plan: Plan, previous: JobId) -> Plan:
 
 def _with_awaited_jobs(plan: Plan, report: Report) -> Plan:
     """Asks the scheduler about the jobs in `after`. For one that it does not know, it might not wait."""
-    cluster, single = plan.scheduler.cluster(plan), set()
-    awaited = [job._replace(cluster=job.cluster or cluster) for job in plan.job.after.jobs]
-    for job, records in in_queue(client_for(plan.profile), awaited).items():
-        if not records:
-            report.error(
-                "unknown-job", "after", f"the scheduler knows no job {job}", "If it ended long ago, remove it here."
-            )
-        elif not records[0].element:
-            single.add(job.job)
-    return with_header(plan._replace(single_jobs=frozenset(single)), Report())
+    cluster, client, after = plan.scheduler.cluster(plan), client_for(plan.profile), plan.job.after
+    found = in_queue(client, [job._replace(cluster=job.cluster or cluster) for job in after.jobs])
+    records = {job: found[job._replace(cluster=job.cluster or cluster)] for job in after.jobs}
+    for job in (job for job in found if not found[job]):
+        report.error(
+            "unknown-job", "after", f"the scheduler knows no job {job}", "If it ended long ago, remove it here."
+        )
+    named = {job: client.as_awaited(job, known) for job, known in records.items() if known}
+    after = after.model_copy(update={key: tuple(named.get(job, job) for job in jobs) for key, jobs in after})
+    single = frozenset(job.job for job in named if not records[job][0].element)
+    return with_header(plan._replace(job=plan.job.model_copy(update={"after": after}), single_jobs=single), Report())

@@ -24,10 +24,12 @@ def find_logs(scheduler: Scheduler, client: Client, job: JobId, records: Sequenc
     if records:  # the id may be an alias
         whole = records[0].job.rpartition(":")[2].partition("+")[0]
         job = JobId(whole, job.element or ("" if records[1:] else records[0].element))
-    base = (records[0].folder if records else None) or ""
+    job, base = job._replace(job=scheduler.in_file_names(job.job)), (records[0].folder if records else None) or ""
     files = _with_id(job, glob.escape(base)) + _with_id(job, os.path.join(glob.escape(base), "*"))
     names = {name for record in records for name in (record.name, file_stem(record.name))}
-    logs: dict[str, bool] = {}
+    logs = {
+        path: is_error for form, is_error in client.default_logs.items() for path in _filled_in(form, job, "", base)
+    }
     # The copy that `submit` keeps tells the job's name, and where its logs go.
     for script in _kept_scripts(job, base):
         names.add(name := os.path.basename(script).removesuffix(f"-{job.job}.sh"))
@@ -78,11 +80,9 @@ def _filled_in(pattern: str, job: JobId, name: str, base: str) -> list[str]:
 
 def _logs_in_header(scheduler: Scheduler, script: str) -> Iterator[tuple[str, bool]]:
     with contextlib.suppress(OSError, BadValue), open(script, errors="surrogateescape") as file:
-        for line in itertools.takewhile(lambda line: line.startswith("#"), file):
-            for directive in scheduler.split(line.strip()) if line.startswith(scheduler.prefix) else ():
-                roles = scheduler.roles(directive)
-                if directive.value and roles & {"output", "error"}:
-                    yield directive.value, "error" in roles
+        lines = itertools.takewhile(lambda line: line.startswith("#"), file)
+        header = [each for line in lines if line.startswith(scheduler.prefix) for each in scheduler.split(line.strip())]
+        yield from ((log.value, role == "error") for role, log in scheduler.logs_in(header).items() if log.value)
 
 
 def _without_name(stem: str, names: set[str]) -> list[str]:

@@ -62,7 +62,7 @@ def submit(plan: Plan, script: str | None = None) -> Submitted:
         outcome = Diagnostic("no job id came back, so the job may or may not exist", LOOK_FIRST)
         raise HpcgenError(*answer.failure().diagnostics, outcome)
     job = JobId(found["job"], cluster=found.groupdict().get("cluster"))
-    kept = folder / f"{stem}-{file_stem(job.job)}.sh"
+    kept = folder / f"{stem}-{file_stem(plan.scheduler.in_file_names(job.job))}.sh"
     try:
         create(kept, script, OWNER)
         if not runs_draft:
@@ -96,9 +96,9 @@ def make_log_folders(plan: Plan) -> Path:
     """Returns the folder of the output, or the current one if the output is not kept."""
     base = Path(_directed(plan, "workdir") or "")
     base = Path() if re.search("%[A-Za-z]", str(base)) else base
-    folders = []
-    for log in (_directed(plan, "output"), _directed(plan, "error")):
-        path = client_for(plan.profile).unescaped(log or "")
+    folders, logs = [], plan.scheduler.logs_in(plan.directives)
+    for log in (logs.get("output"), logs.get("error")):
+        path = client_for(plan.profile).unescaped((log and log.value) or "")
         folders.append(base / fixed_folder(path, plan.name) if path and not path.startswith("/dev/") else Path())
         try:
             folders[-1].mkdir(parents=True, exist_ok=True)

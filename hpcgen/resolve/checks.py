@@ -143,8 +143,9 @@ def _check_gpus(plan: Plan, own_keys: Container[str], report: Report) -> None:
         report.error(
             "conflict", "env.CUDA_MPS_PIPE_DIRECTORY", "this belongs to one host", "Use `gpu.mps: true` instead."
         )
-    if plan.uses_mps and plan.vendor == "amd":
-        report.error("unsupported", "gpu.mps", "MPS is NVIDIA's, and these nodes have AMD GPUs", "Remove it.")
+    if plan.uses_mps and plan.vendor != "nvidia":
+        maker = "AMD" if plan.vendor == "amd" else "Intel"
+        report.error("unsupported", "gpu.mps", f"MPS is NVIDIA's, and these nodes have {maker} GPUs", "Remove it.")
     if plan.launcher.name == "none" and not plan.launches:
         return
     if ranks > gpus and gpu.mode == "exclusive_process" and not plan.uses_mps:

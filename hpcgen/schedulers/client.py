@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from hpcgen.errors import refusal
@@ -74,6 +74,8 @@ class Client(ABC):
     """Whether it forgets the elements that have ended while the rest of their array is still there."""
     report_marks: tuple[str, str] | None = None
     """The first and last words of a report that the scheduler puts before a job's output."""
+    default_logs: Mapping[str, bool] = {}
+    """Patterns for its own names of logs, unless they end in .out or .err; each with whether it is for errors."""
     chatter = re.compile(r"(?!)")
     """Matches the scheduler's lines in a log that tell of no fault."""
 
@@ -84,6 +86,10 @@ class Client(ABC):
     @abstractmethod
     def cancel(self, jobs: Sequence[JobId]) -> None:
         """It is no error if one has just ended."""
+
+    def as_awaited(self, job: JobId, records: Sequence[Record]) -> JobId:
+        """The id by which a dependency must name a job that the scheduler knows."""
+        return job
 
     def overridden(self, plan: Plan) -> dict[str, str]:
         """The variables in the environment that beat an option of the header, with that option."""

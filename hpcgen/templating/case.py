@@ -12,7 +12,7 @@ from hpcgen.shell.scanner import is_one_program, scan
 from hpcgen.spec.variables import WITH_DEFAULT
 
 _MAY_REPLACE_TRAP = frozenset({"trap", "exec", "source", ".", "eval"})
-_GPU_VARIABLE = re.compile("_VISIBLE_DEVICES|CUDA_MPS_PIPE|GPU_DEVICE_ORDINAL")
+_GPU_VARIABLE = re.compile("_VISIBLE_DEVICES|CUDA_MPS_PIPE|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK")
 _MODULE = re.compile(r"\b(?:module|ml)\b")
 _LAUNCHER = re.compile(r"(?:srun|mpirun|mpiexec)\b")
 # No function stands in for these, and to none of them is an empty word another folder.

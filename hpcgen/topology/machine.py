@@ -17,12 +17,13 @@ from hpcgen.units import parse_ids
 def read_machine(root: Path = Path("/")) -> Topology:
     """`root` is where /sys and /proc are."""
     nodes = _numa_nodes(root / "sys/devices/system")
-    vendor, gpus, notes = "amd", _amd_gpus(root), []
+    vendor, gpus, notes = "amd", _listed(root, "amd", "class/kfd"), []
     if not gpus:
         try:
             vendor, gpus = "nvidia", nvml.list_gpus()
         except pynvml.NVMLError as error:
-            notes.append(note(f"no GPU driver answers ({error}), so only the CPUs are known"))
+            vendor, gpus = "intel", _listed(root, "intel", "bus/pci/drivers/i915", "bus/pci/drivers/xe")
+            notes += [] if gpus else [note(f"no GPU driver answers ({error}), so only the CPUs are known")]
     allowed = re.search(r"Cpus_allowed_list:\s*(\S+)", _read(root / "proc/self/status"))
     cpus = {cpu for node in nodes for cpu in node.cpus}
     return Topology(
@@ -60,11 +61,12 @@ def _numa_nodes(system: Path) -> tuple[NumaNode, ...]:
     return tuple(nodes) or (NumaNode(0, cores(all_cpus)),)
 
 
-def _amd_gpus(root: Path) -> list[Gpu]:
-    if not (root / "sys/class/kfd").exists():
+def _listed(root: Path, vendor: str, *drivers: str) -> list[Gpu]:
+    """As a script lists them."""
+    if not any((root / "sys" / driver).exists() for driver in drivers):
         return []
-    code = 'hpcgen_root=$1 hpcgen_list_amd_gpus && printf %s "$hpcgen_listed"'
-    rows = (line.split(", ") for line in run_bash("amd.sh", code, root))
+    code = f'hpcgen_root=$1 hpcgen_list_{vendor}_gpus && printf %s "$hpcgen_listed"'
+    rows = (line.split(", ") for line in run_bash(f"{vendor}.sh", code, root))
     return [Gpu(int(number), bus_id=bus, uuid=uuid or None) for number, uuid, bus in rows]
 
 

@@ -43,6 +43,8 @@ class Rank(BaseModel, defer_build=True):
     env: str
     setup: str
     folder: str
+    given: str = ""
+    """The job's GPU list, where its host keeps a record of that."""
 
 
 class Findings(NamedTuple):

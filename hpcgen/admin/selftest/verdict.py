@@ -103,7 +103,11 @@ def _allocated(plan: Plan, findings: Findings) -> Outcome:
         host = next((host for host in findings.allocation if {host, host.partition(".")[0]} & {*names}), None)
         if not host and plan.launcher.name in plan.scheduler.launchers:
             host = rank.node
-        if not (given := findings.allocation.get(host or "")):
+        if rank.given:
+            if rank.gpu not in rank.given.split(",") and not rank.under_mps:
+                detail = f"rank {rank.rank} has GPU {rank.gpu} on {rank.host}, where the job holds {rank.given}"
+                return Outcome("FAILED", detail, remedy)
+        elif not (given := findings.allocation.get(host or "")):
             doubt = f"{plan.scheduler.title} lists no GPUs of the job on {rank.host}"
         elif len(given) != plan.request.gpus_per_node and not plan.whole_node:
             detail = f"the job asked for {plan.request.gpus_per_node} GPUs on {rank.host}, and holds {len(given)}"
@@ -127,7 +131,7 @@ def _blind(plan: Plan, findings: Findings) -> Outcome | None:
     """Without the GPU's bus id there is nothing to bind to, or to check against."""
     if not plan.request.gpus_per_node or not (rank := next((rank for rank in findings.ranks if not rank.bus), None)):
         return None
-    source = "the amdgpu driver" if plan.vendor == "amd" else "nvidia-smi"
+    source = {"nvidia": "nvidia-smi", "amd": "the amdgpu driver", "intel": "the i915 or xe driver"}[plan.vendor]
     remedy = f"Make {source} available to jobs, or correct `gpu_vendor` under `node_types`."
     return Outcome("not checked", f"{source} does not list GPU {rank.gpu} on {rank.host}, so ranks run unbound", remedy)
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from hpcgen.errors import Report, counted, refusal
 from hpcgen.spec.job import Gpu
-from hpcgen.spec.site import NodeType
+from hpcgen.spec.site import GPU_VARIABLES, NodeType
 
 PATIENCE = 45
 
@@ -28,15 +28,17 @@ class MachineGpus:
     def __init__(self, node: NodeType | None) -> None:
         """`node` is what the profile says of this machine."""
         self.node = node
-        self.amd = bool(node and node.gpu_vendor == "amd")
-        names = _AMD_VARIABLES if self.amd else ("CUDA_VISIBLE_DEVICES",)
+        vendor = node.gpu_vendor if node else "nvidia"
+        self.by_profile = vendor != "nvidia"
+        """Whether only the profile says how many GPUs there are."""
+        names = _AMD_VARIABLES if vendor == "amd" else (GPU_VARIABLES[vendor],)
         self.variable = next((name for name in names if name in os.environ), None)
         self.setting = f"{self.variable}={os.environ[self.variable]}" if self.variable else ""
 
     @functools.cached_property
     def installed(self) -> dict[str, str]:
         """Each GPU's number and UUID. nvidia-smi is asked, not NVML, so that the script later sees the same list."""
-        if self.amd:
+        if self.by_profile:
             return {str(number): "" for number in range((self.node and self.node.gpus) or 0)}
         try:
             listing = subprocess.run(_QUERY, capture_output=True, text=True, timeout=PATIENCE, stdin=subprocess.DEVNULL)
@@ -60,7 +62,7 @@ class MachineGpus:
         for name, entries in (("gpu.include", gpu.include), ("gpu.exclude", gpu.exclude)):
             if fault := self._fault(entries):
                 report.error("bad-value", name, fault, self._inventory())
-        if gpu.include and not self.installed and not self.amd:
+        if gpu.include and not self.installed and not self.by_profile:
             report.note("this-machine", key, "nvidia-smi lists no GPU here, so these cannot be checked")
         excluded = set(map(self._number, gpu.exclude))
         candidates = gpu.include or self.installed or self.offered()
@@ -74,7 +76,7 @@ class MachineGpus:
     def check(self, wanted: int, key: str, report: Report) -> None:
         """Whether a job with no filter can have its GPUs."""
         offered = self.offered()
-        if len(offered) < wanted and (self.variable or self.installed or not self.amd):
+        if len(offered) < wanted and (self.variable or self.installed or not self.by_profile):
             source = f"{self.setting} names" if self.variable else "this machine has"
             message = f"the job asks for {counted(wanted, 'GPU')}, but {source} {len(offered) or 'none'}"
             report.error("this-machine", key, message, f"To take what is here, add `local: {{{key}: null}}`.")
@@ -88,7 +90,7 @@ class MachineGpus:
 
     def _fault(self, entries: Sequence[str]) -> str:
         numbers = [self._number(entry) for entry in entries]
-        unchecked = ("MIG-", "GPU-") if self.amd else ("MIG-",)
+        unchecked = ("MIG-", "GPU-") if self.by_profile else ("MIG-",)
         for number in numbers:
             if self.installed and number not in self.installed and not number.startswith(unchecked):
                 return f"there is no GPU {number}"
