@@ -44,4 +44,4 @@ def keys(script, profile=None):
 
 
 def import_notes(script, profile=None):
-    return "\n".join(map(str, import_script(*_arguments(script, profile)).notes))
+    return "\n".join(found.text(with_code=True) for found in import_script(*_arguments(script, profile)).notes)

@@ -86,7 +86,7 @@ def test_an_lsf_amount_takes_the_sites_scope(tmp_path, scope, expected):
 def test_without_a_site_it_stays_raw_with_a_note(amount):
     script = bsub("-n 4", f"-R 'span[hosts=1] rusage[mem={amount}]'")
     assert "memory" not in keys(script)
-    assert "old.sh:3: note: the memory stays raw" in import_notes(script)
+    assert "old.sh:3: note approximated: the memory stays raw" in import_notes(script)
     assert f'-R "rusage[mem={amount}] span[hosts=1]"' in header(imported(script), "lsf")
     assert f'rusage[mem={amount}]"` is left behind' in notes(imported(script), "slurm")
 
@@ -248,7 +248,7 @@ def test_crlf_and_a_byte_order_mark_change_nothing():
         (sbatch("-N {nodes}"), "is a template"),
         (sbatch("-N $NODES"), "is this a template?"),
         (sbatch("-N 1", "hetjob", "-N 2"), "heterogeneous job"),
-        (bsub("-u 'a\tb'"), "old.sh:2: error: no job file can say"),
+        (bsub("-u 'a\tb'"), "old.sh:2: error unsupported: no job file can say"),
         (bsub("-W 01:abc:00"), "old.sh:2: error bad-value"),
         (sbatch("-t 5", body="# caf\u00e9").encode("latin-1"), "old.sh:3: error encoding: this is not UTF-8"),
     ],
@@ -256,7 +256,7 @@ def test_crlf_and_a_byte_order_mark_change_nothing():
 def test_what_cannot_be_imported_is_told_why(script, words):
     with pytest.raises(HpcgenError) as raised:
         imported(script)
-    assert words in str(raised.value)
+    assert words in "\n".join(found.text(with_code=True) for found in raised.value.diagnostics)
 
 
 def test_the_site_is_the_scripts_own():

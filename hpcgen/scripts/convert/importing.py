@@ -41,7 +41,7 @@ def import_script(content: bytes, file: str, profile: Profile | None = None) -> 
     if profile and profile.scheduler != script.scheduler.name:
         message = f"this script is for {script.scheduler.title}, but `{profile.name}` is not"
         remedy = f"Here -p names the site that the script was written for. Give `-p {profile.name}` to `render`."
-        raise HpcgenError(Diagnostic(message, remedy, Origin(file)))
+        raise HpcgenError(Diagnostic(message, remedy, Origin(file), code="site-syntax"))
     if broken := re.search("[\udc80-\udcff]", script.text):
         origin = Origin(file, script.text.count("\n", 0, broken.start()) + 1)
         raise HpcgenError(Diagnostic("this is not UTF-8 text", "Save the file as UTF-8.", origin, code="encoding"))
@@ -75,7 +75,8 @@ class _Importer:
     def about_script(self, reason: Diagnostic) -> Diagnostic:
         """A line of the job file would mean nothing to the user, who never sees that file."""
         origin = reason.origin if reason.origin and not reason.key else Origin(self.script.file)
-        return Diagnostic(f"no job file can say what this script does: {reason.message}", reason.remedy, origin)
+        message = f"no job file can say what this script does: {reason.message}"
+        return Diagnostic(message, reason.remedy, origin, code="unsupported")
 
     def attempt(self, *, set_up: bool, launcher: bool) -> Imported | None:
         """Keeps more of the header as directives until the job renders, and gives the same request."""
@@ -154,7 +155,8 @@ class _Importer:
         try:
             return scheduler_named(self.script.scheduler.name).spell(Directive(*stated[:2])).partition(" ")[2]
         except BadValue as problem:
-            raise HpcgenError(Diagnostic(str(problem), problem.remedy, Origin(self.script.file, stated.line))) from None
+            origin = Origin(self.script.file, stated.line)
+            raise HpcgenError(Diagnostic(str(problem), problem.remedy, origin, code="bad-directive")) from None
 
     def notes(self, reading: Reading, draft: Draft, plan: Plan) -> list[Diagnostic]:
         for part in (part for part in reading.parts if part.note):

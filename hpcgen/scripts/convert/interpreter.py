@@ -75,4 +75,5 @@ def _need_for_batch_shell(script: Script, reading: Reading) -> str:
 
 
 def _refusal(script: Script, reason: str) -> HpcgenError:
-    return HpcgenError(Diagnostic(reason, "Keep the script, or make it a plain bash script.", Origin(script.file, 1)))
+    remedy = "Keep the script, or make it a plain bash script."
+    return HpcgenError(Diagnostic(reason, remedy, Origin(script.file, 1), code="unsupported"))
