@@ -31,8 +31,12 @@ def small_job(site, queue, nodes=1, gpus=1):
 def breaking(site, queue):
     """For each rule of the queue: changes that break it, and what the refusal must say."""
     rules, job = site.rules_for(queue), small_job(site, queue)
+    model = rules.defaults.get("gpu", {}).get("model") or site.defaults.get("gpu", {}).get("model")
     nodes = [site.node_types[name] for name in rules.node]
+    nodes = [node for node in nodes if node.gpu_model == model] or nodes
     gpus = job["gpus_per_node"]
+    # Totals cannot ask for a part of several nodes, even by force.
+    filled = {"gpus_per_node": nodes[0].gpus} if site.pbs.request == "totals" else {}
 
     def largest(key):
         sizes = [getattr(node, key) for node in nodes]
@@ -42,13 +46,15 @@ def breaking(site, queue):
         yield {key: None}, f"{key}: .* requires it"
     for size, limit in {job["nodes"]: rules.max_walltime, **rules.max_walltime_by_nodes}.items():
         if limit:
-            yield {"nodes": size, "walltime": f"{limit + 60}s"}, f"at most {format_duration(limit)}"
+            yield filled | {"nodes": size, "walltime": f"{limit + 60}s"}, f"at most {format_duration(limit)}"
     if rules.max_nodes:
-        yield {"nodes": rules.max_nodes + 1}, f"at most {rules.max_nodes} node"
+        yield filled | {"nodes": rules.max_nodes + 1}, f"at most {rules.max_nodes} node"
     if (rules.min_nodes or 1) > 1:
         yield {"nodes": 1}, f"at least {rules.min_nodes} nodes"
     if rules.min_gpus:
         yield {"gpus_per_node": 0}, "at least .* GPU"
+    if (rules.min_gpus_per_node or 1) > 1:
+        yield {"gpus_per_node": 1}, f"at least {rules.min_gpus_per_node} GPUs per node"
     if limit := rules.max_gpus_per_node or largest("gpus"):
         yield {"gpus_per_node": limit + 1}, f"at most {limit} GPU"
     if limit := rules.max_cpus_per_node or largest("usable_cpus"):

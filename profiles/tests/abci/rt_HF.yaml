@@ -1,0 +1,9 @@
+profile: abci
+name: solver
+queue: rt_HF
+nodes: 2
+gpus_per_node: 8
+launcher: mpi
+account: proj42
+walltime: 20m
+command: ./solver

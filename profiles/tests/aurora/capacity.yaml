@@ -1,0 +1,9 @@
+profile: aurora
+name: solver
+queue: capacity
+nodes: 2
+gpus_per_node: 6
+launcher: mpi
+account: proj42
+walltime: 20m
+command: ./solver

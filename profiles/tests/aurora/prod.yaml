@@ -1,0 +1,10 @@
+profile: aurora
+name: solver
+queue: prod
+nodes: 256
+gpus_per_node: 6
+launcher: mpi
+account: proj42
+walltime: 20m
+tasks_per_node: 12
+command: ./solver

@@ -1,0 +1,10 @@
+profile: casper
+name: solver
+queue: mi300a
+nodes: 1
+gpus_per_node: 4
+launcher: mpi
+account: proj42
+walltime: 20m
+memory: 400GB
+command: ./solver

@@ -1,0 +1,9 @@
+profile: derecho
+name: solver
+queue: develop
+nodes: 1
+gpus_per_node: 1
+launcher: mpi
+account: proj42
+walltime: 20m
+command: ./solver

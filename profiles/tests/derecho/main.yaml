@@ -1,0 +1,10 @@
+profile: derecho
+name: solver
+queue: main
+nodes: 2
+gpus_per_node: 4
+launcher: mpi
+account: proj42
+walltime: 20m
+qos: economy
+command: ./solver

@@ -1,0 +1,9 @@
+profile: gadi
+name: solver
+queue: dgxa100
+nodes: 1
+gpus_per_node: 2
+launcher: mpi
+account: proj42
+walltime: 20m
+command: ./solver

@@ -1,0 +1,9 @@
+profile: polaris
+name: solver
+queue: debug
+nodes: 2
+gpus_per_node: 4
+launcher: mpi
+account: proj42
+walltime: 20m
+command: ./solver
