@@ -18,10 +18,11 @@ from pathlib import Path
 import pytest
 
 from tests.labs import forks
-from tests.labs.lsf import StandIn, namespace_problem
+from tests.labs.lsf import StandIn
+from tests.labs.stand_in.hosts import namespace_problem
 
 LABS = Path(__file__).parent
-SCHEDULER_VARIABLES = ("SLURM_", "SBATCH_", "SRUN_", "LSB_", "LSF_")
+SCHEDULER_VARIABLES = ("SLURM_", "SBATCH_", "SRUN_", "LSB_", "LSF_", "PBS_", "PALS_")
 
 
 def need(condition, reason):
@@ -151,7 +152,7 @@ class Cluster(abc.ABC):
         """What a person needs to see why the job is stuck."""
 
 
-def _read_logs(paths):
+def read_logs(paths):
     files = [Path(path) for path in dict.fromkeys(paths) if path and os.path.isfile(path)]
     return "".join(file.read_bytes().decode(errors="surrogateescape") for file in files)
 
@@ -278,7 +279,7 @@ class SlurmCluster(Cluster):
         return sorted(rows, key=lambda row: row["ArrayTaskID"].zfill(10))
 
     def log(self, job):
-        return _read_logs(_slurm_log(row, row[stream]) for row in self._records(job) for stream in ("STDOUT", "STDERR"))
+        return read_logs(_slurm_log(row, row[stream]) for row in self._records(job) for stream in ("STDOUT", "STDERR"))
 
     def _has_ended(self, job):
         ends = ("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "PREEMPTED", "NODE_FAIL", "OUT_OF_MEMORY")
@@ -338,7 +339,7 @@ class LsfCluster(Cluster):
 
     def log(self, job):
         elements = self._elements(job)
-        text = _read_logs(path for element in elements for path in (element.output, element.error))
+        text = read_logs(path for element in elements for path in (element.output, element.error))
         if not self.request(job).output:
             text = self.mail(job) + text
         # A report quotes the script, where an assertion would find what it looks for without the job having run.

@@ -20,9 +20,8 @@ Assumed, for want of evidence:
 - A -gpu key whose fix pack is uncertain arrives in the later one.
 """
 
-from .hosts import namespace_problem
 from .request import Request
 from .server import StandIn
 from .site import Host, Queue, Site
 
-__all__ = ["Host", "Queue", "Request", "Site", "StandIn", "namespace_problem"]
+__all__ = ["Host", "Queue", "Request", "Site", "StandIn"]

@@ -5,8 +5,9 @@ import shlex
 import signal
 from pathlib import Path
 
+from tests.labs.stand_in.hosts import signal_all
+
 from .environment import submitted_variables
-from .hosts import signal_all
 from .options import BSUB_FLAGS, BSUB_VALUED, bsub_options, mixed_options, split_options, spooled_text
 from .request import read_request, signal_named
 from .scheduler import KILLED, KILLED_IN_BULK, REQUEUED
@@ -14,7 +15,6 @@ from .site import Refusal
 
 
 def bsub(scheduler, call):
-    call.banner(scheduler.site)
     if "BSUB_CHK_RESREQ" in call.environment:
         call.say("Resource requirement string is valid.")
         return 0

@@ -6,10 +6,11 @@ import subprocess
 import time
 from pathlib import Path
 
+from tests.labs.stand_in.hosts import signal_all
+from tests.labs.stand_in.server import TICK
+
 from .environment import GPU_VARIABLE, host_variables, identity_variables, login_variables, without_host_variables
-from .hosts import signal_all
 from .options import split_options
-from .scheduler import TICK
 from .site import LAUNCH_NODE, Refusal
 
 _JSRUN_OPTIONS = {

@@ -8,15 +8,15 @@ import threading
 import time
 from collections import Counter
 
+from tests.labs.stand_in.hosts import Network, Task, signal_all, write_hosts_file
+
 from .dependencies import MET, NEVER, parse_dependency
 from .environment import job_variables
-from .hosts import Network, Task, signal_all
 from .jobs import Element, Job
 from .options import interpreter
 from .placement import Share, place
 from .site import LAUNCH_NODE, Site
 
-TICK = 0.01
 KILLED = "TERM_OWNER: job killed by owner"
 KILLED_IN_BULK = "TERM_BUCKET_KILL: job killed with bkill -b"
 REQUEUED = "TERM_REQUEUE_OWNER: job killed and requeued by owner"
@@ -43,11 +43,7 @@ class Scheduler:
     def configure(self, site):
         with self.lock:
             self.site = site
-            # No host has 127.0.0.1, or MPI launchers would take it for the local one.
-            names = enumerate(["localhost", *site.hosts, LAUNCH_NODE], 1)
-            lines = [f"127.0.{number // 256}.{number % 256} {name}" for number, name in names]
-            # PyTorch warns unless it can name its peers, whose addresses it sees in IPv6 form.
-            (self._folder / "hosts").write_text("".join(f"{line}\n::ffff:{line}-v6\n" for line in lines))
+            write_hosts_file(self._folder, [*site.hosts, LAUNCH_NODE])
             self._changed = True
 
     def find(self, job):

@@ -1,4 +1,4 @@
-"""Every LSF command: hands its arguments, environment and streams to the scheduler, and exits as told.
+"""Every command of a stand-in: hands its arguments, environment and streams to the scheduler, and exits as told.
 
 It imports only built-in modules, to start quickly.
 """
@@ -8,6 +8,8 @@ import _socket
 import marshal
 import posix
 import sys
+
+RELAYED = {}  # by command, the signals that it hands on. The server fills this in.
 
 if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
     _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
@@ -21,5 +23,8 @@ connection = _socket.socket(_socket.AF_UNIX)
 connection.connect(f"/proc/self/fd/{posix.open(folder + '/..', posix.O_PATH)}/socket")
 streams = b"".join(stream.to_bytes(4, sys.byteorder) for stream in (0, 1, 2))
 connection.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, streams)])
-connection.sendall(marshal.dumps((command, sys.argv[1:], environment, posix.getcwd())))
+message = marshal.dumps((command, sys.argv[1:], environment, posix.getcwd()))
+connection.sendall(len(message).to_bytes(4, "big") + message)
+for number in RELAYED.get(command, ()):
+    _signal.signal(number, lambda caught, _: connection.send(bytes([caught])))
 posix._exit((connection.recv(1) or b"\xff")[0])

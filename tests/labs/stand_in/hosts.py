@@ -25,13 +25,11 @@ sys.stdin.read()
 _TASK_KEEPER = """
 set -e
 echo "$1" >/proc/sys/kernel/hostname 2>&- || hostname "$1"
-mount --bind "$2" /etc/hosts
-tmp=$3
-shift 3
-for name; do
-    mount --rbind "/tmp/$name" "$tmp/$name"
+shift
+while [ "$1" ]; do
+    mount --rbind "$1" "$2"
+    shift 2
 done
-mount --rbind "$tmp" /tmp
 set +e
 echo
 read -r _
@@ -79,30 +77,55 @@ def _loopback():
     return keeper.pid
 
 
-class Network:
-    """A cluster's hosts. Their loopback is the worker's own, so tests that run side by side may use the same ports."""
+def write_hosts_file(folder, names):
+    """Give each entry, which is a host's name and then its aliases, an address."""
+    # No host has 127.0.0.1, or MPI launchers would take it for the local one.
+    lines = [f"127.0.{number // 256}.{number % 256} {name}" for number, name in enumerate(["localhost", *names], 1)]
+    # PyTorch warns unless it can name its peers, whose addresses it sees in IPv6 form.
+    (folder / "hosts").write_text("".join(f"{line}\n::ffff:{' '.join(line.split()[:2])}-v6\n" for line in lines))
 
-    def __init__(self, folder, visible):
-        self.folder = folder
+
+class Network:
+    """A cluster's hosts. Their loopback is the worker's own, so tests that run side by side may use the same ports.
+
+    Each has its own `private` folders. Of the real ones it sees only the trees that hold `folder` and `visible`.
+    """
+
+    def __init__(self, folder, visible, private=("/tmp",)):
+        self._folder = folder
+        self._private = [Path(path) for path in private]
         paths = [Path(path).resolve() for path in (folder, *visible)]
-        self.kept_in_tmp = sorted({path.parts[2] for path in paths if Path("/tmp") in path.parents})
+        trees = {tree for path in paths for tree in (path, *path.parents)}
+        self._kept = sorted(tree for tree in trees if tree.parent in self._private)
         self.enter = [_program("nsenter"), f"--target={_loopback()}", *_STAY_ROOT, "--net"]
 
-    def tmp(self, host):
-        """The folder that the host sees as /tmp."""
-        folder = self.folder / "tmp" / host
-        for name in ("", *self.kept_in_tmp):
-            (folder / name).mkdir(parents=True, exist_ok=True)
-        return folder
+    def locate(self, host, path):
+        """Where this process finds what the host calls `path`."""
+        path = Path(path)
+        is_private = any(map(path.is_relative_to, self._private)) and not any(map(path.is_relative_to, self._kept))
+        return self._own(host, path) if is_private else path
+
+    def mounts(self, host):
+        """The source and then the target of each mount, in order."""
+        words = [self._folder / "hosts", "/etc/hosts"]
+        for path in (*self._kept, *self._private):
+            own = self._own(host, path)
+            own.mkdir(parents=True, exist_ok=True)
+            words += (path, own) if path in self._kept else (own, path)
+        return words
+
+    def _own(self, host, path):
+        return self._folder / "private" / host / path.relative_to("/")
 
 
 class Task:
     """A program on a host. Its own UTS namespace marks all its descendants, even those that detach."""
 
-    def __init__(self, network, host, argv, environment, folder, streams):
-        arguments = [host, network.folder / "hosts", network.tmp(host), *network.kept_in_tmp]
+    def __init__(self, network, host, argv, environment, folder, streams, umask=-1):
+        self.host = host
+        arguments = [host, *network.mounts(host)]
         self._keeper = _start_keeper(
-            [*network.enter, "unshare", "--uts", "--mount", "sh", "-c", _TASK_KEEPER, "lsf-host", *arguments]
+            [*network.enter, "unshare", "--uts", "--mount", "sh", "-c", _TASK_KEEPER, "lab-host", *arguments]
         )
         self._namespace = os.readlink(f"/proc/{self._keeper.pid}/ns/uts")
         enter = [_program("nsenter"), f"--target={self._keeper.pid}", *_STAY_ROOT, "--net", "--uts", "--mount"]
@@ -113,6 +136,7 @@ class Task:
             stdin=stdin,
             stdout=stdout,
             stderr=stderr,
+            umask=umask,
             start_new_session=True,
         )
 
@@ -121,6 +145,15 @@ class Task:
         """None while the program runs."""
         code = self._process.poll()
         return 128 - code if code and code < 0 else code
+
+    @property
+    def fatal_signal(self):
+        """The signal that ended the program, or 0."""
+        return max(0, -(self._process.poll() or 0))
+
+    @property
+    def pid(self):
+        return self._process.pid
 
     def processes(self):
         if self._keeper.returncode is not None:

@@ -1,0 +1,1 @@
+"""What the stand-ins for LSF and PBS share: hosts made of namespaces, and commands that are clients of a thread."""
