@@ -15,6 +15,7 @@ from hypothesis import HealthCheck, settings
 
 import hpcgen
 from tests.labs.clusters import LABS, LsfCluster, SlurmCluster, need, slurm_lab
+from tests.labs.pbs_cluster import PbsCluster
 
 settings.register_profile(
     "suite",
@@ -105,6 +106,12 @@ def slurm():
 @pytest.fixture
 def lsf(tmp_path_factory):
     with LsfCluster(tmp_path_factory.mktemp("lsf")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def pbs(tmp_path_factory):
+    with PbsCluster(tmp_path_factory.mktemp("pbs")) as cluster:
         yield cluster
 
 
