@@ -159,7 +159,7 @@ def test_the_variables_are_those_recorded(pbs):
     found, expected = names_in(finished.log), names_in((RECORDED / "job-environment.txt").read_text())
     # The machine's own profile may add others.
     assert {name for name in found if name in expected or name.startswith(("PBS_", "LEFT_"))} == expected
-    finished = pbs.run(script("export LOST=1", "pbsdsh -n 2 -- env"), *TWO_HOSTS, "-v", "VIA_V=1")
+    finished = pbs.run(script("export LOST=1", "pbsdsh -n 2 -- sh -c env"), *TWO_HOSTS, "-v", "VIA_V=1")
     assert names_in(finished.log) == names_in((RECORDED / "pbsdsh-environment.txt").read_text())
     assert {"PATH=/bin:/usr/bin", "PBS_NODENUM=1", f"PWD={pbs.home}"} <= set(lines(finished))
 
@@ -244,10 +244,11 @@ def test_the_statuses_of_tasks(pbs):
 
 
 def test_a_tasks_output_goes_to_the_log_and_not_to_its_caller(pbs):
-    body = script("exec >own.txt 2>&1", f"pbs_tmrsh {N2} printf 'kept\\nlost'", "pbsdsh -- uname -n", UNTIL_GO)
+    body = script("exec >own.txt 2>&1", "pbsdsh -- uname -n", f"pbs_tmrsh {N1} printf 'kept\\nlost'", UNTIL_GO)
     job = start(pbs, body, *TWO_HOSTS)
     wait_until(lambda: sorted(pbs.log(job).split()) == ["kept", "n1", "n1", "n2", "n2"])
-    assert (pbs.folder / "own.txt").read_text() == ""
+    (pbs.folder / "go").touch()
+    assert ("lost" in pbs.wait(job).log, (pbs.folder / "own.txt").read_text()) == (False, "")
 
 
 def test_tasks_of_an_array_element_do_not_know_its_index(pbs):
@@ -417,10 +418,11 @@ def test_the_walltime_ends_a_job(pbs, sleeper):
 
 
 def test_qdel_sends_term_to_the_first_host_and_later_kill_to_all(pbs, sleeper):
-    pbs.configure(kill_delay=1)
     pbs.program("task", script("trap 'touch remote' TERM; touch ready", f"{sleeper} & wait"))
     on_term = f"pbs_tmrsh {N2} true; echo $? >status"
-    body = script(f"trap '{on_term}' TERM", f"pbs_tmrsh {N2} {pbs.bin}/task &", f"while :; do {sleeper}; done")
+    body = script(
+        f"trap '{on_term}' TERM", f"pbs_tmrsh {N2} {pbs.bin}/task &", f"while :; do {sleeper} & wait $!; done"
+    )
     job = start(pbs, body, *TWO_HOSTS)
     pbs.cancel(job)
     assert (pbs.wait(job).state, shown(pbs, job, "substate")) == ("EXIT", ("91",))
@@ -466,7 +468,8 @@ def test_commands_fail_as_recorded(pbs):
 
     for command, status, errors in recorded_commands():
         result = pbs.command(*renumber(command).split())
-        assert (command, result.returncode, result.stderr) == (command, status, renumber(errors))
+        complaint = re.sub(r"^/\S*/", "", result.stderr)  # pbsdsh gives its name as it was called
+        assert (command, result.returncode, complaint) == (command, status, renumber(errors))
 
 
 def test_without_history_a_finished_job_is_unknown(pbs):
@@ -547,10 +550,9 @@ def test_the_site_is_shown_as_recorded(pbs):
 
 
 def test_pals_is_there_only_when_configured(pbs):
-    body = script("test $(dirname $(command -v mpiexec || echo none)) = $(dirname $(command -v qsub))")
-    assert pbs.run(body).status == 1
-    pbs.configure(pals=True)
-    assert pbs.run(body).status == 0
+    for is_there in (True, False):
+        pbs.configure(pals=is_there)
+        assert pbs.run("test $(command -v mpiexec) -ef $(command -v qsub)").state == ("DONE" if is_there else "EXIT")
 
 
 @pytest.mark.parametrize("pmi", [False, True])

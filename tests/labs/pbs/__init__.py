@@ -9,8 +9,8 @@ Absent: interactive jobs, reservations, staging, the before* dependencies, the s
 
 Unlike OpenPBS, it notices the end of the walltime at once, ends processes that left the job's session, always signals
 a parent before its children, and prints only valid JSON. Its cgroups hook follows that hook's source, not a run.
-A job that is deleted as it runs always shows 271, where OpenPBS may show 0. A job that another submits seems to come
-from the server. As hosts have only loopback, Open MPI takes the first host's full name for another host's.
+A job that another submits seems to come from the server. As hosts have only loopback, Open MPI takes the first host's
+full name for another host's.
 
 PALS was never run either. Its mpiexec follows the guides of sites that have it. Assumed:
 - Every rank gets the caller's whole environment, with the caller's CUDA_VISIBLE_DEVICES, and starts in its folder.

@@ -1,5 +1,7 @@
 """pbsdsh and pbs_tmrsh. The scheduler starts their tasks, which so inherit nothing from the caller."""
 
+import time
+
 from tests.labs.stand_in.hosts import signal_all
 
 from .directives import read_command_line
@@ -16,10 +18,17 @@ def own_run(scheduler, call, status):
     return job.run
 
 
-def _spawn(run, call, host, argv, status):
-    """The task, or None if there is no such program."""
+def _refuse_if_stopping(scheduler, call, status):
+    """After the job's TERM, a launcher hangs for most of the time that is left, and fails."""
+    with scheduler.lock:
+        run = own_run(scheduler, call, status)
     if run.stopped_for:
-        raise Refusal(status, "tm_init failed")
+        call.wait(lambda: run.kill_at - time.monotonic() < scheduler.site.kill_delay / 4)
+        raise Refusal(status, "tm_poll(obit): err not connected (17002) 15010")
+
+
+def _spawn(run, host, argv):
+    """The task, or None if there is no such program."""
     if run.has_program(host, argv[0]):
         return run.spawn(host, argv)
     run.logs.error.write(f"{argv[0]}: No such file or directory\n".encode(errors="surrogateescape"))
@@ -55,12 +64,13 @@ def pbs_tmrsh(scheduler, call):
             words = []
     if not words:
         raise Refusal(255, "usage: pbs_tmrsh [-n][-l username] host [-n][-l username] command")
+    _refuse_if_stopping(scheduler, call, 255)
     with scheduler.lock:
         run = own_run(scheduler, call, 255)
         hosts = {scheduler.site.full_name(name): name for name in run.node_lines}
         if host not in hosts:
             raise Refusal(255, f'host "{host}" is not a node in job <{call.environment["PBS_JOBID"]}>')
-        task = _spawn(run, call, hosts[host], words, 255)
+        task = _spawn(run, hosts[host], words)
     return _wait(scheduler, call, run, [task])[0] % 256
 
 
@@ -68,11 +78,12 @@ def pbsdsh(scheduler, call):
     options, argv = read_command_line(call, "c:n:")
     if not argv or len(options) > 1 or not all(value.isdecimal() for value in options.values()):
         raise Refusal(1, "usage: pbsdsh [-c copies | -n node_index] -- program [args...]")
+    _refuse_if_stopping(scheduler, call, 1)
     with scheduler.lock:
         run = own_run(scheduler, call, 1)
         lines = run.node_lines
         positions = [int(options["n"])] if "n" in options else range(int(options.get("c", len(lines))))
-        tasks = [_spawn(run, call, lines[position % len(lines)], argv, 1) for position in positions]
+        tasks = [_spawn(run, lines[position % len(lines)], argv) for position in positions]
     for number, status in enumerate(_wait(scheduler, call, run, tasks)):
         if status:
             call.say(f"pbsdsh: task 0x{number:08X} exit status {status}")

@@ -57,19 +57,34 @@ class Logs:
 
 
 class Relay:
-    """Carries the output of a task on another host to a log. A last line with no newline is lost."""
+    """Carries tasks' output to a log by lines. An unfinished last line joins the next task's first, or is lost."""
 
     def __init__(self, log):
         self._log = log
-        self._source, self.inlet = os.pipe()
-        os.set_blocking(self._source, False)
-        self._partial = b""
+        self._unfinished = {}  # by pipe
+        self._left_over = b""
+
+    def open_inlet(self):
+        source, inlet = os.pipe()
+        os.set_blocking(source, False)
+        self._unfinished[source] = b""
+        return inlet
 
     def pump(self):
-        with contextlib.suppress(BlockingIOError):
-            lines, newline, self._partial = (self._partial + os.read(self._source, 1 << 20)).rpartition(b"\n")
-            self._log.write(lines + newline)
+        for source in list(self._unfinished):
+            try:
+                data = os.read(source, 1 << 20)
+            except BlockingIOError:
+                continue
+            lines, newline, self._unfinished[source] = (self._unfinished[source] + data).rpartition(b"\n")
+            if newline:
+                self._log.write(self._left_over + lines + newline)
+                self._left_over = b""
+            elif not data:
+                self._left_over += self._unfinished.pop(source)
+                os.close(source)
 
     def close(self):
         self.pump()
-        os.close(self._source)
+        while self._unfinished:
+            os.close(self._unfinished.popitem()[0])

@@ -31,9 +31,10 @@ class Run:
         self._job, self._site, self._network, self._home = job, site, network, home
         self._exec_host = exec_host(shares, taken)
         self._umask = int(job.request.attributes.get("umask", "77"), 8)
-        self._tasks, self._foreign_tasks, self._relays = [], [], []
-        self._kill_at = None
+        self._tasks, self._foreign_tasks = [], []
+        self.kill_at = None
         self.logs = Logs(job.id, job.attributes(), home, spool, self._umask)
+        self._relays = [Relay(self.logs.output), Relay(self.logs.error)]
 
     def begin(self):
         for host in self.hosts:
@@ -79,15 +80,14 @@ class Run:
 
     def spawn(self, host, argv):
         """Start a task for pbsdsh or pbs_tmrsh."""
-        if host == self.hosts[0]:
+        if len(self.hosts) == 1:
             return self._launch(host, argv, {}, (subprocess.DEVNULL, self.logs.output, self.logs.error))
-        relays = [Relay(self.logs.output), Relay(self.logs.error)]
-        self._relays += relays
+        inlets = [relay.open_inlet() for relay in self._relays]
         try:
-            return self._launch(host, argv, {}, (subprocess.DEVNULL, *(relay.inlet for relay in relays)))
+            return self._launch(host, argv, {}, (subprocess.DEVNULL, *inlets))
         finally:
-            for relay in relays:
-                os.close(relay.inlet)
+            for inlet in inlets:
+                os.close(inlet)
 
     def adopt(self, host, argv, environment, folder, streams):
         """Start a process that PBS does not signal, but that ends with the job."""
@@ -105,7 +105,7 @@ class Run:
 
     def stop(self, reason):
         if not self.stopped_for:
-            self.stopped_for, self._kill_at = reason, time.monotonic() + self._site.kill_delay
+            self.kill_at, self.stopped_for = time.monotonic() + self._site.kill_delay, reason
             self.signal(signal.SIGTERM)
 
     @property
@@ -122,7 +122,7 @@ class Run:
         self._seen, limit = time.monotonic(), self._job.request.walltime
         if self.stopped_for:
             # The login shell dies at once, but the script's traps get their time.
-            return self._seen >= self._kill_at or not any(task.processes() for task in self._first_host_tasks())
+            return self._seen >= self.kill_at or not any(task.processes() for task in self._first_host_tasks())
         if self._shell.status is not None:
             return True
         if limit is not None and self.seconds_used > limit:
@@ -136,7 +136,6 @@ class Run:
         """Kill what is left, and return the login shell's Exit_status."""
         for each in (*self._tasks, *self._foreign_tasks, *self._relays, self.logs):
             each.close()
-        self._relays = []
         for host in self.hosts:
             shutil.rmtree(self._network.locate(host, tmpdir(self._job)), ignore_errors=True)
         self.is_over = True
