@@ -419,14 +419,15 @@ def test_the_walltime_ends_a_job(pbs, sleeper):
 
 def test_qdel_sends_term_to_the_first_host_and_later_kill_to_all(pbs, sleeper):
     pbs.program("task", script("trap 'touch remote' TERM; touch ready", f"{sleeper} & wait"))
-    on_term = f"pbs_tmrsh {N2} true; echo $? >status"
+    on_term = f"echo hung >status; pbs_tmrsh {N2} true; echo $? >status"
     body = script(
         f"trap '{on_term}' TERM", f"pbs_tmrsh {N2} {pbs.bin}/task &", f"while :; do {sleeper} & wait $!; done"
     )
     job = start(pbs, body, *TWO_HOSTS)
     pbs.cancel(job)
     assert (pbs.wait(job).state, shown(pbs, job, "substate")) == ("EXIT", ("91",))
-    assert ((pbs.folder / "status").read_text(), (pbs.folder / "remote").exists()) == ("255\n", False)
+    assert (pbs.folder / "status").read_text() in ("255\n", "hung\n")  # in OpenPBS, the KILL may come first
+    assert not (pbs.folder / "remote").exists()
     assert not pbs.processes(sleeper)
 
 
