@@ -115,7 +115,7 @@ def pbs(tmp_path_factory):
         yield cluster
 
 
-@pytest.fixture(params=["slurm", "lsf"])
+@pytest.fixture(params=["slurm", "lsf", "pbs"])
 def cluster(request):
     return request.getfixturevalue(request.param)
 

@@ -66,6 +66,7 @@ class Cluster(abc.ABC):
 
     profile: str
     submitter: str
+    own_launcher: str  # one that needs nothing but the scheduler
 
     def __init__(self, root, variables, programs):
         self.hosts = ["n1", "n2"]
@@ -201,6 +202,7 @@ class SlurmCluster(Cluster):
 
     profile = "slurm"
     submitter = "sbatch"
+    own_launcher = "srun"
 
     def __init__(self):
         need(not slurm_problem(), slurm_problem())
@@ -302,6 +304,7 @@ class LsfCluster(Cluster):
 
     profile = "lsf"
     submitter = "bsub"
+    own_launcher = "blaunch"
 
     def __init__(self, root):
         need(not namespace_problem(), f"the LSF stand-in needs Linux namespaces: {namespace_problem()}")

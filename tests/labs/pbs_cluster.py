@@ -19,6 +19,7 @@ class PbsCluster(Cluster):
 
     profile = "pbs"
     submitter = "qsub"
+    own_launcher = "torch"
 
     def __init__(self, root):
         need(not namespace_problem(), f"the PBS stand-in needs Linux namespaces: {namespace_problem()}")

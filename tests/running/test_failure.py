@@ -21,7 +21,7 @@ def test_one_failed_rank_ends_the_job_even_through_a_pipe(cluster, launcher):
     job = {
         "nodes": 2,
         "tasks_per_node": 2,
-        "launcher": {"slurm": "srun", "lsf": "blaunch"}[cluster.profile] if launcher == "native" else launcher,
+        "launcher": cluster.own_launcher if launcher == "native" else launcher,
         "script": f"launch bash -c '((HPCGEN_RANK == 3)) && exit 3; {sleep}' | tee out\necho AFTER 1",
         "cleanup": "echo CLEANED 1",
     }

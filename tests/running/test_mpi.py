@@ -136,7 +136,7 @@ def test_every_rank_gets_the_batch_shells_state(cluster, launcher):
     awkward = ["", "a  b", ":", "--am", "*", "$$", "${local_rank}", "é\n'\"", "\n#BSUB -x"]
     job = {
         "nodes": 2,
-        "launcher": {"slurm": "srun", "lsf": "blaunch"}[cluster.profile] if launcher == "native" else launcher,
+        "launcher": cluster.own_launcher if launcher == "native" else launcher,
         "workdir": "a b",
         "env": {"LINES_": "one\ntwo, three", "rank": "mine"},
         "setup": "ulimit -S -n 321; umask 027; FROM_SETUP=yes; greet() { echo hi; }; export HOSTNAME",

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from hpcgen.model import REQUEUE_STATUS, user_name
+from hpcgen.model import user_name
 from hpcgen.schedulers.client import Client, Record
 from hpcgen.schedulers.commands import Answer, ask
 from hpcgen.schedulers.pbs import DESCRIPTOR
 from hpcgen.schedulers.pbs.listing import Row, listed
-from hpcgen.schedulers.pbs.records import Id, first_number, record, records_from
+from hpcgen.schedulers.pbs.records import Id, first_number, may_have_successor, record, records_from, restarts
 from hpcgen.spec.ids import JobId, spans
 
 _AT_ONCE = 500
@@ -32,7 +32,8 @@ class PbsClient(Client):
 
     def as_awaited(self, job: JobId, records: Sequence[Record]) -> JobId:
         """PBS takes an array's id without its brackets for an unknown job, and deletes what waits for that."""
-        return job._replace(job=records[0].job)
+        latest = dict(_successors(_rows([records[0].job]))).get(records[0].job)
+        return job._replace(job=str(latest[0]) if latest else records[0].job)
 
     def cancel(self, jobs: Sequence[JobId]) -> None:
         rows = _rows([id for job in jobs for id in _asked_as(job)])
@@ -89,19 +90,14 @@ def _selected(*options: str) -> list[str]:
 
 def _successors(rows: dict[str, Row]) -> Iterator[tuple[str, tuple[Id, Row]]]:
     """For each job that has submitted itself again after a checkpoint: its record's id, and the latest of its line."""
-    requeued = {Id.parse(name): row for name, row in rows.items() if row.get("Exit_status") == str(REQUEUE_STATUS)}
+    requeued = {Id.parse(name): row for name, row in rows.items() if may_have_successor(row)}
     names = {row.get("Job_Name", "") for row in requeued.values()}
     others = _rows([id for name in names for id in _selected("-N", name)])
-    ordered = sorted(((Id.parse(name), row) for name, row in others.items()), key=lambda pair: _restarts(pair[1]))
-    latest = {(first_number(id, row), id.element): (id, row) for id, row in ordered if _restarts(row)}
+    ordered = sorted(((Id.parse(name), row) for name, row in others.items()), key=lambda pair: restarts(pair[1]))
+    latest = {(first_number(id, row), id.element): (id, row) for id, row in ordered if restarts(row)}
     for id, row in requeued.items():
         if (last := latest.get((first_number(id, row), id.element))) and last[0] != id and id.element != "":
             yield record(id, row, {}).id, last
-
-
-def _restarts(row: Row) -> int:
-    found = re.match(r"[0-9]+:([0-9]+):", row.get("Variable_List.hpcgen_continues", ""))
-    return int(found[1]) if found else 0
 
 
 def _continued(first: Record, id: Id, row: Row) -> Record:

@@ -68,6 +68,9 @@ def _array(plan: Plan, report: Report) -> list[Directive]:
     if not plan.settings.arrays:
         remedy = "Write a script for each value with `render --vary`, and submit those."
         report.error("unsupported", key, "this site takes no array jobs", remedy)
+    if plan.job.checkpoint and plan.job.checkpoint.requeue:
+        message = "an element goes on as a job of its own, so to jobs that wait for this array it has failed"
+        report.note("approximated", "checkpoint.requeue", message)
     span = array.spans[0]
     if array.spans[1:]:
         span = range(array.size)

@@ -12,6 +12,11 @@ INDEX = "^array_index^"
 VARIABLES: Mapping[Role, str] = {"output": "hpcgen_output", "error": "hpcgen_error"}
 """The job's variables that tell `hpcgen logs` where the script writes."""
 
+CONTINUES = "hpcgen_continues"
+"""The variable of a job that may submit itself again. In the new job it holds FIRST_JOB:RESTARTS:REQUEUES."""
+
+# Printable ASCII with no colon. A directive cannot end in a space or a backslash.
+_QSUB_TAKES = re.compile(r"[ -9;-~]+(?<![ \\])")
 _OPTIONS: Mapping[Role, str] = {"output": "-o", "error": "-e"}
 _TOKEN = re.compile("%[%Aa]")
 
@@ -51,11 +56,12 @@ def directives(plan: Plan) -> list[Directive]:
     if not (job.output or job.error or requeues):
         return joined + live
     native = {role: filled(path.replace("^", "\0"), "\0", INDEX) for role, path in paths.items()}
-    if all(re.fullmatch("[ -9;-~]*[!-9;-\\[\\]-~]", path) for path in native.values()):  # all that qsub takes
+    if not requeues and all(map(_QSUB_TAKES.fullmatch, native.values())):
         named = [Directive(_OPTIONS[role], path, role) for role, path in native.items()]
-        return named + joined * (len(named) == 1) + live * (native["output"] != os.devnull or len(named) > 1)
-    told = ",".join(f"{VARIABLES[role]}={_encoded(path)}" for role, path in paths.items())
-    return [Directive("-o", os.devnull), *joined, Directive("-v", told, "output")]
+        return named + joined * (len(named) == 1) + live
+    told = [f"{VARIABLES[role]}={_encoded(path)}" for role, path in paths.items()]
+    told += [f"{CONTINUES}=none"] * bool(requeues)
+    return [Directive("-o", os.devnull), *joined, Directive("-v", ",".join(told), "output")]
 
 
 def _encoded(path: str) -> str:

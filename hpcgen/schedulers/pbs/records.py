@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from hpcgen.model import Role
+from hpcgen.model import REQUEUE_STATUS, Role
 from hpcgen.schedulers.client import Record, State
 from hpcgen.schedulers.pbs import logs
 from hpcgen.schedulers.pbs.listing import Row
@@ -45,7 +45,20 @@ def records_from(rows: Mapping[str, Row]) -> list[Record]:
 
 def first_number(id: Id, row: Row) -> str:
     """That of the job which this one continues after a checkpoint, or else its own."""
-    return row.get("Variable_List.hpcgen_continues", id.number).partition(":")[0]
+    return found[1] if (found := _continuation(row)) else id.number
+
+
+def restarts(row: Row) -> int:
+    return int(found[2]) if (found := _continuation(row)) else 0
+
+
+def _continuation(row: Row) -> re.Match[str] | None:
+    return re.match(r"([0-9]+):([0-9]+):", row.get(f"Variable_List.{logs.CONTINUES}", ""))
+
+
+def may_have_successor(row: Row) -> bool:
+    """A job that has submitted itself again ends with 0 if another needs its success."""
+    return f"Variable_List.{logs.CONTINUES}" in row and row.get("Exit_status") in ("0", str(REQUEUE_STATUS))
 
 
 def record(id: Id, row: Row, array: Row) -> Record:
