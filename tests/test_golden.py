@@ -9,7 +9,7 @@ from tests.support import EXAMPLES, render
 CASES = {
     f"{path.stem}-{profile}": (path.read_bytes(), profile)
     for path in sorted(EXAMPLES.glob("*.yaml"))
-    for profile in ("lsf", "slurm")
+    for profile in ("lsf", "slurm", "pbs")
 }
 MOST_LINES = {"one-gpu": 80, "mpi": 250, "torchrun": 330}
 
@@ -22,7 +22,9 @@ def test_text(golden, case):
 @pytest.mark.parametrize("case", CASES)
 def test_length(case):
     lines = render(*CASES[case]).splitlines()
-    assert len(lines) <= MOST_LINES.get(case.rpartition("-")[0], 400)
+    # On PBS, the script must itself carry variables, signals and output between the hosts.
+    carries = 80 * any(line.startswith("hpcgen_on_hosts()") for line in lines)
+    assert len(lines) <= MOST_LINES.get(case.rpartition("-")[0], 400) + carries
     assert lines.index("}") < 50, "the job's own lines end on the first screen"
 
 

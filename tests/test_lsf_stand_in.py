@@ -48,6 +48,7 @@ def sleeper():
 # Both clusters
 
 
+@pytest.mark.parametrize("cluster", ["slurm", "lsf"], indirect=True)
 def test_a_cluster_reports_status_and_logs(cluster):
     cluster.program("greet", '#!/bin/sh\necho "$GREETING"\n')
     cluster.env["GREETING"] = "hello"
@@ -59,6 +60,7 @@ def test_a_cluster_reports_status_and_logs(cluster):
         cluster.submit(script("true"), {"slurm": "-p", "lsf": "-q"}[cluster.profile], "nosuch")
 
 
+@pytest.mark.parametrize("cluster", ["slurm", "lsf"], indirect=True)
 def test_held_gpus_make_the_lists_differ_and_cancel_leaves_nothing(cluster, sleeper):
     cluster.hold_gpus("n1", 2)
     options, each_host, expected = {

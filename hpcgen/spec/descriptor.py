@@ -12,6 +12,16 @@ class HeaderRules(Section):
     directives: Lines = Field((), description="Raw directives for every job.")
     omit: Names = Field((), description="Options to leave out of every header.")
 
+    @property
+    def fills_nodes(self) -> bool:
+        """Whether a job of several nodes must take all of their CPUs."""
+        return False
+
+    @property
+    def needs_memory(self) -> bool:
+        """Whether a job that asks for no memory may get next to none."""
+        return False
+
     def fault(self) -> tuple[str, str, str] | None:
         """The key, the message and the remedy, if the keys contradict each other."""
         return None

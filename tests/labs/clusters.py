@@ -116,6 +116,18 @@ class Cluster(abc.ABC):
         status, state = max(self._outcomes(job), key=lambda pair: (pair[1] not in ("COMPLETED", "DONE"), pair[0] or 0))
         return Finished(str(job), status, state, self.log(job))
 
+    def export(self, **variables):
+        """Set variables that jobs will find."""
+        self.env |= variables
+
+    def number(self, job):
+        """What HPCGEN_JOB_ID and the names of files have of a job's id."""
+        return job
+
+    def numbered(self, text):
+        """The text with each GPU named by its number on its host."""
+        return text
+
     def processes(self, marker):
         """The ids of live processes, on any node, whose command line holds the marker."""
         found = []

@@ -124,7 +124,7 @@ def _load():
             importlib.import_module(module.name)
     # Models and templates are built at their first use.
     os.chdir("/")
-    for profile in ("slurm", "lsf", "local"):
+    for profile in ("slurm", "lsf", "pbs", "local"):
         hpcgen.render({"command": "true"}, profile)
     gc.freeze()
 

@@ -38,6 +38,19 @@ class PbsCluster(Cluster):
         self._pbs.configure(**settings)
         self.hosts = list(self._scheduler.site.hosts)
 
+    def export(self, **variables):
+        """A job inherits nothing, but its login shell reads the profile."""
+        super().export(**variables)
+        with (self.home / ".profile").open("a") as profile:
+            profile.writelines(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
+
+    def number(self, job):
+        return re.match(r"\d+", job)[0]
+
+    def numbered(self, text):
+        numbers = {uuid: str(number) for host in self.hosts for number, uuid in enumerate(self.gpus(host))}
+        return re.sub("|".join(numbers), lambda found: numbers[found[0]], text)
+
     def submit(self, script, *options):
         result = self.command(self.submitter, *options, input=script)
         if not result.stdout:
@@ -89,7 +102,7 @@ class PbsCluster(Cluster):
         elements = self._elements(job)
         paths = [path for name, shown in elements.items() for path in log_paths(name, shown, self.home).values()]
         folder = Path(next(iter(elements.values()))["Variable_List"]["PBS_O_WORKDIR"])
-        number = re.match(r"\d+", job)[0]
+        number = self.number(job)
         own = [path for path in folder.rglob("*") if re.search(rf"(?<!\d){number}(?!\d).*\.(out|err)$", path.name)]
         own.sort(key=lambda path: (len(str(path)), str(path.with_suffix("")), path.suffix == ".err"))
         return read_logs([*paths, *map(str, own)])

@@ -1,5 +1,6 @@
 """The warning reaches every rank, the job is requeued and resumes; and nothing else is requeued."""
 
+import dataclasses
 import os
 import shutil
 import signal
@@ -31,6 +32,8 @@ def warn(user, job, index=None):
     """Give the scheduler's warning now. On Slurm it reaches the batch shell alone, on LSF every process."""
     if user.cluster.profile == "slurm":
         user.cluster.command("scancel", "--batch", "--signal=USR1", job if index is None else f"{job}_{index}")
+    elif user.cluster.profile == "pbs":  # in place of the script's own timer
+        user.cluster.command("qsig", "-s", "URG", job.replace("[]", f"[{index}]"))
     else:
         user.cluster.command("bkill", "-s", "URG", job if index is None else f"{job}[{index}]")
 
@@ -50,6 +53,9 @@ def hurry(user, job):
 def finish(user, job):
     if user.cluster.profile == "slurm":
         wait_until(lambda: not hurry(user, job), 120)
+    if user.cluster.profile == "pbs":  # where it goes on as another job, with the same log
+        wait_until(lambda: all(record["status"] is not None for record in user.status(job)), 120)
+        return dataclasses.replace(user.cluster.wait(job), status=max(record["status"] for record in user.status(job)))
     return user.cluster.wait(job)
 
 
@@ -63,7 +69,9 @@ def assert_resumed(user, job, ranks, signal="USR1"):
     return done
 
 
-@pytest.mark.parametrize(("scheduler", "launcher"), [("slurm", "srun"), ("lsf", "blaunch"), ("lsf", "jsrun")])
+@pytest.mark.parametrize(
+    ("scheduler", "launcher"), [("slurm", "srun"), ("lsf", "blaunch"), ("lsf", "jsrun"), ("pbs", "torch")]
+)
 def test_two_nodes_save_and_resume_behind_a_compound_command(user_of, scheduler, launcher):
     user = user_of(scheduler)
     command = f'cd . && {SAVER} | cat; echo "shell $HPCGEN_RESTART $HPCGEN_RANK"'
@@ -110,7 +118,7 @@ def test_one_element_is_requeued_and_its_neighbour_is_left_alone(user):
     user.await_events("ready", 2)
     warn(user, job, 2)  # on Slurm, the last element has the id of the whole array
     user.await_events("saved", 1)
-    wait_until(lambda: "requeue 1 of 1" in (user.folder / f"job-{job}_2.out").read_text())
+    wait_until(lambda: "requeue 1 of 1" in (user.folder / f"job-{user.cluster.number(job)}_2.out").read_text())
     assert not (user.folder / "state-1-0").exists()
     warn(user, job, 1)
     done = finish(user, job)
@@ -311,7 +319,10 @@ def test_the_run_waits_for_every_launch_that_saves(tmp_path):
 def test_a_requeue_by_others_leaves_the_jobs_own(user):
     job = start(user, command=f"{SAVER} USR1 2")
     user.await_events("ready", 1)
-    user.cluster.command(*(["scontrol", "requeue"] if user.cluster.profile == "slurm" else ["brequeue"]), job)
+    if user.cluster.profile == "pbs":
+        user.cluster.rerun(job)
+    else:
+        user.cluster.command(*(["scontrol", "requeue"] if user.cluster.profile == "slurm" else ["brequeue"]), job)
     wait_until(lambda: hurry(user, job) and len(user.events("ready")) == 2, 90)
     warn(user, job)
     done = finish(user, job)
@@ -359,3 +370,46 @@ def test_ranks_that_are_ended_from_outside_have_not_finished(slurm_user):
     slurm_user.cluster.command("scancel", "--signal=TERM", f"{job}.0")
     done = slurm_user.cluster.wait(job)
     assert (done.status, "first failure: SIGTERM to rank 0" in done.log) == (143, True), done.log
+
+
+def test_on_pbs_the_script_times_itself_by_the_limit_that_the_job_really_has(user_of):
+    user = user_of("pbs")
+    shutil.copy(HERE / "saver.py", user.folder)
+    keys = {"walltime": "2h", "checkpoint": {"before": "54s"}, "command": SAVER}
+    done = user.cluster.run(render({"nodes": 2, "launcher": "torch"} | keys, "pbs"), "-l", "walltime=1:00")
+    assert (done.status, user.events("saved")) == (75, [["0", "0", "USR1"], ["0", "1", "USR1"]]), done.log
+
+
+def test_on_pbs_jobs_wait_for_the_last_run_and_cancel_finds_it(user_of):
+    user = user_of("pbs")
+    shutil.copy(HERE / "saver.py", user.folder)
+    before = user.submit(user.job("before.yaml", command="true"), "--wait")
+    keys = {"walltime": "1h", "after": before, "checkpoint": {"requeue": 2}, "command": f"{SAVER} USR1 2"}
+    first = user.submit(user.job(cleanup="echo id $HPCGEN_JOB_ID >>events", **keys))
+    waiting = [user.submit(user.job(after={how: first}, command=f"echo ran {how} >>events")) for how in ("ok", "any")]
+    user.await_events("ready", 1)
+    warn(user, first)
+    user.await_events("ready", 2)
+    waiting.append(user.submit(user.job(after=first, command="echo ran late >>events")))
+    [record] = wait_until(lambda: [each for each in user.status(first) if each["reason"]])
+    assert (record["id"], record["state"], user.events("ran")) == (first, "running", [])
+    assert [each["state"] for each in user.status(*waiting)] == ["pending"] * 3
+    assert user.hpcgen("cancel", first).returncode == 0
+    wait_until(lambda: user.status(first)[0]["state"] == "cancelled")
+    assert [user.cluster.wait(job).status for job in waiting] == [None, 0, None]
+    assert user.events("id") == [[user.cluster.number(first)]] * 2
+
+
+def test_on_pbs_a_chain_goes_on_when_the_requeued_job_has_finished(user_of):
+    user = user_of("pbs")
+    shutil.copy(HERE / "saver.py", user.folder)
+    files = [
+        user.job("a.yaml", walltime="1h", checkpoint=ONCE, command=SAVER),
+        user.job("b.yaml", command="cat events"),
+    ]
+    waiter = user.start("submit", *files, "--chain", "--wait")
+    first, second = (waiter.stdout.readline().strip() for _ in files)
+    user.await_events("ready", 1)
+    warn(user, first)
+    assert (waiter.communicate(timeout=120)[0], waiter.returncode) == ("", 0)
+    assert printed(user.cluster.log(second), "resumed") == [["1", "0", "from-0"]]

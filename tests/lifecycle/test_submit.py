@@ -1,4 +1,4 @@
-"""submit, status, logs and cancel, on real Slurm and the LSF stand-in."""
+"""submit, status, logs and cancel, on real Slurm and the stand-ins."""
 
 import re
 import signal
@@ -16,15 +16,16 @@ def test_a_job_from_submission_to_its_log(user):
     job = user.job(name="[b]x" if user.cluster.profile == "slurm" else "x", command='echo "out $1"; exit 7', **logs)
     result = user.hpcgen("submit", job, "--wait", "--", "a word")
     assert result.returncode == 7
-    assert re.fullmatch(r"\d+\n", result.stdout)
+    assert re.fullmatch(r"\d+(\.head)?\n", result.stdout)
     assert "does not exist" not in result.stderr
     id = result.stdout.strip()
     [kept] = user.folder.glob("new logs/*/*.sh")
-    assert kept.name.endswith(f"-{id}.sh")
+    number = user.cluster.number(id)
+    assert kept.name.endswith(f"-{number}.sh")
     assert kept.read_text() == user.hpcgen("render", job, "--", "a word").stdout
 
     [record] = user.status(id)
-    assert (record["state"], record["status"], record["output"]) == ("failed", 7, str(kept.parent / f"é-{id}.out"))
+    assert (record["state"], record["status"], record["output"]) == ("failed", 7, str(kept.parent / f"é-{number}.out"))
     assert user.hpcgen("status", id).stdout.splitlines()[1].split()[:4] == [id, record["name"], "failed", "7"]
     shown = user.hpcgen("logs", id)
     assert printed(shown.stdout, "out") == [["a", "word"]]
@@ -53,7 +54,7 @@ def test_a_chain_whose_first_job_fails(user):
     (user.folder / "go").touch()
     complaints = waiter.communicate(timeout=120)[1]
     assert waiter.returncode == 3
-    assert re.findall(r"^(\d+) +\w+ +(\w+)", complaints, re.M) == [
+    assert re.findall(r"^(\d\S*) +\w+ +(\w+)", complaints, re.M) == [
         (first, "failed"),
         (second, "cancelled"),
         (third, "cancelled"),
@@ -64,6 +65,7 @@ def test_a_chain_whose_first_job_fails(user):
 
 def test_nothing_is_submitted_unless_every_file_passes(user):
     raw = {"lsf": {"directives": ["-w done(1)"]}, "slurm": {"directives": ["--dependency=singleton"]}}
+    raw["pbs"] = {"omit": ["-W depend"]}
     files = [
         user.job("good.yaml", command="true", output="logs/"),
         user.job("typo.yaml", command="true", walltme="1h"),
@@ -81,10 +83,10 @@ def test_a_later_refusal_says_which_jobs_exist(user):
     files = [user.job("a.yaml", command="true"), user.job("b.yaml", command="true", queue="nowhere")]
     result = user.hpcgen("submit", *files, files[0], "--chain")
     assert (result.returncode, result.stdout) == (1, "")
-    assert re.search("invalid partition specified: nowhere|nowhere: No such queue", result.stderr)
-    [first] = re.findall(r"these jobs exist: (\d+) \(a.yaml\)$", result.stderr, re.M)
+    assert re.search("invalid partition specified: nowhere|nowhere: No such queue|Unknown queue", result.stderr)
+    [first] = re.findall(r"these jobs exist: (\S+) \(a.yaml\)$", result.stderr, re.M)
     assert user.cluster.wait(first).status == 0
-    assert [path.name for path in user.folder.glob("*.sh")] == [f"a-{first}.sh"]
+    assert [path.name for path in user.folder.glob("*.sh")] == [f"a-{user.cluster.number(first)}.sh"]
 
 
 def test_a_dry_run_asks_where_it_can_and_leaves_nothing(user):
@@ -105,7 +107,7 @@ def test_a_dry_run_asks_where_it_can_and_leaves_nothing(user):
 def test_a_cancelled_job_leaves_no_process_and_runs_its_cleanup(user, checkpoint):
     marker = f"marker-{user.folder}"
     command = f"(exec -a {marker} sleep 100) & echo up $HPCGEN_RANK >> events; wait"
-    launcher = {"slurm": "srun", "lsf": "blaunch"}[user.cluster.profile]
+    launcher = user.cluster.own_launcher
     keys = {"nodes": 2, "tasks_per_node": 2, "launcher": launcher, "bind": "none", "checkpoint": checkpoint}
     id = user.submit(user.job(command=command, cleanup="echo cleanup ran >> events", **keys))
     user.await_events("up", 4)
@@ -193,13 +195,15 @@ def test_a_site_that_takes_a_file_through_its_own_command(user):
         user.cluster.configure(parse_script=True)
     user.cluster.program("site-submit", f'#!/bin/sh\necho "Charged to $1"\nexec {submitter} "$2" </dev/null\n')
     text = f"extends: {user.cluster.profile}\nsubmit: {{form: file, command: [site-submit, lab]}}"
-    job = user.job(profile=str(write_profile(user.folder, text)), command="echo ran $HPCGEN_JOB_ID", output="logs/")
+    job = user.job(
+        profile=str(write_profile(user.folder, text)), command="echo ran $HPCGEN_JOB_ID", output="logs/", memory="1GB"
+    )
     assert "cannot be asked" in user.hpcgen("submit", job, "--dry-run").stderr
     result = user.hpcgen("submit", job, "--wait")
-    id = result.stdout.strip()
+    id, number = result.stdout.strip(), user.cluster.number(result.stdout.strip())
     assert (result.returncode, result.stderr) == (0, "Charged to lab\n")
-    assert printed(user.cluster.log(id), "ran") == [[id]]
-    assert (user.folder / f"logs/job-{id}.sh").exists()
+    assert printed(user.cluster.log(id), "ran") == [[number]]
+    assert (user.folder / f"logs/job-{number}.sh").exists()
 
 
 @pytest.mark.parametrize("through", ["submit", "render"])
@@ -207,12 +211,12 @@ def test_an_array_has_failed_if_any_element_has(user, through):
     arrays = [user.submit(user.job(array="1-2", command=f"{UNTIL_GO}; ((HPCGEN_INDEX < {top}))")) for top in (2, 3)]
     rescues = []
     for array in arrays:
-        job = user.job(after={"failed": array}, command=f"echo rescued {array} >> events")
+        job = user.job(after={"failed": array}, command=f"echo rescued '{array}' >> events")
         rescues.append(
             user.submit(job) if through == "submit" else user.cluster.submit(user.hpcgen("render", job).stdout)
         )
     (user.folder / "go").touch()
-    assert [user.cluster.wait(job).status for job in rescues] == [0, None]
+    assert [user.cluster.wait(job).status for job in rescues] == [0, 1 if user.cluster.profile == "pbs" else None]
     assert user.events("rescued") == [[arrays[0]]]
 
 
@@ -233,7 +237,7 @@ def test_nothing_that_a_private_job_leaves_shows_its_secret(user):
     (user.folder / job).chmod(0o600)
     user.submit(job, "--wait")
     holders = [path for path in user.folder.iterdir() if "made-up-token" in path.read_text()]
-    assert len(holders) == {"slurm": 2, "lsf": 3}[user.cluster.profile]  # LSF quotes the script in the log
+    assert len(holders) == {"slurm": 2, "lsf": 3, "pbs": 2}[user.cluster.profile]  # LSF quotes the script in the log
     assert [path.name for path in holders if path.stat().st_mode & 0o077] == []
 
 

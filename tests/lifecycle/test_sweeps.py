@@ -35,7 +35,7 @@ def test_the_index_is_the_users_and_the_limit_holds(user):
     )
     indices, ports = zip(*printed(done.log, "index"), strict=True)
     assert (done.status, indices, len(set(ports))) == (0, ("0", "4", "7"), 3), done.log
-    assert len(list(user.folder.glob("*.out"))) == 3
+    assert len(list(user.folder.glob("*.o*"))) == 3
 
 
 def test_an_index_from_the_command_line_cannot_wrap_around(slurm):

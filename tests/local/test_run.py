@@ -190,7 +190,7 @@ def test_a_workstations_own_profile_applies_however_it_is_named(tmp_path):
     assert run(tmp_path, job, HPCGEN_PROFILE="lsf").stdout == "\n"
 
 
-@pytest.mark.parametrize("profile", ["slurm", "lsf", "frontier"])
+@pytest.mark.parametrize("profile", ["slurm", "lsf", "pbs", "frontier"])
 def test_a_cluster_named_on_the_command_line_is_refused_ahead_of_its_rules(tmp_path, profile):
     done = run(tmp_path, {"command": "echo ran", "walltime": "90h"}, "--profile", profile)
     assert (done.returncode, done.stdout) == (1, "")

@@ -55,7 +55,7 @@ command: ./solver
     ],
     ids=range(21),
 )
-@pytest.mark.parametrize("profile", ["lsf", "slurm"])
+@pytest.mark.parametrize("profile", ["lsf", "slurm", "pbs"])
 def test_a_file_as_typed_gives_the_clean_files_script(typed, profile):
     assert render(typed, profile) == render(CLEAN, profile)
 

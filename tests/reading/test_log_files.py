@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import header, notes, refusal
 
-pytestmark = pytest.mark.parametrize("profile", ["lsf", "slurm"])
+pytestmark = pytest.mark.parametrize("profile", ["lsf", "slurm", "pbs"])
 RAW = {"lsf": "-e {}", "slurm": "--error={}"}
 
 

@@ -50,8 +50,9 @@ def test_the_example_through_a_pipe(cluster, mpi_hello):
     cluster.env["SLURM_MPI_TYPE"] = "pmix"
     (cluster.folder / "solver").symlink_to(mpi_hello("openmpi"))
     done = cluster.run(cli("render", EXAMPLES / "mpi.yaml", "-p", cluster.profile).stdout)
-    assert sorted(hellos(done.log)) == [(host, gpu) for host in ("n1", "n2") for gpu in "0123"]
-    assert len(re.findall(r"hpcgen on n[12]: rank \d of 8: GPU \d, cores [-,\d]+\n", done.log)) == 8
+    log = cluster.numbered(done.log)
+    assert sorted(hellos(log)) == [(host, gpu) for host in ("n1", "n2") for gpu in "0123"]
+    assert len(re.findall(r"hpcgen on n[12]: rank \d of 8: GPU \d, cores [-,\d]+\n", log)) == 8
     assert done.status == 0
 
 
@@ -178,6 +179,7 @@ def test_a_logins_timeout_and_the_jobs_own_hostname_do_no_harm(lsf):
 
 def test_a_raw_array_has_its_index(cluster):
     raw = {"lsf": {"directives": ['-J "a[3]"']}, "slurm": {"directives": ["--array=3"]}}
+    raw["pbs"] = {"directives": ["-J 3-4:2"]}
     assert printed(cluster.run(render(raw | {"command": "echo I $HPCGEN_INDEX"}, cluster.profile)).log, "I") == [["3"]]
 
 

@@ -12,7 +12,7 @@ def run_in(cluster, monkeypatch, name, job):
     job = {"name": "a", "launcher": "torch", "command": "echo out; echo err >&2"} | job
     done = cluster.run(render(job, cluster.profile))
     assert done.status == 0, done.log
-    return {path.name.replace(done.id, "ID"): path.read_text() for path in cluster.folder.iterdir()}
+    return {path.name.replace(cluster.number(done.id), "ID"): path.read_text() for path in cluster.folder.iterdir()}
 
 
 @pytest.mark.parametrize("name", ["My%20Runs", "100%jam %%"])

@@ -8,7 +8,7 @@ import pytest
 from hpcgen.admin.checks import check_profile
 from hpcgen.spec.documents import read_document
 from hpcgen.spec.profiles import load_profile
-from tests.labs.clusters import wait_until
+from tests.labs.clusters import LABS, wait_until
 from tests.labs.lsf import Host, Queue
 from tests.support import HPCGEN, cli, header, refusal, render, write_profile
 
@@ -253,3 +253,22 @@ def test_without_a_scheduler_or_its_answer_nothing_is_printed(tmp_path):
     assert "no bsub or sbatch" in absent.stderr
     down = probe_with(tmp_path, {"sbatch": "", "scontrol ping": ""})
     assert (down.returncode, down.stdout, down.stderr) == (1, "", "error: scontrol ended with status 1\n")
+
+
+def test_pbs_from_what_a_real_one_printed(tmp_path):
+    def printed(name):
+        return (LABS / "pbs/recorded" / name).read_text()
+
+    answers = {"qstat -B": printed("qstat-Bf.json"), "pbsnodes": printed("pbsnodes-a.json"), "pbs_tmrsh": ""}
+    (tmp_path / "old").mkdir()
+    as_json = probe_with(tmp_path, answers | {"qstat -Q": printed("qstat-Qf.json"), "qsub": ""})
+    as_text = probe_with(tmp_path / "old", answers | {"qstat -Q": printed("qstat-Qf.txt"), "qsub": ""})
+    assert as_text.stdout == as_json.stdout
+    path, site = saved(as_json, tmp_path)
+    assert (site.open_queues(), site.max_array_index) == (["workq", "gpu", "main", "slow"], 9999)
+    [node] = site.node_types.values()
+    assert (node.cpus, node.memory, node.gpus, site.gpu_models["a100"].chunk) == (32, 256 << 10, 4, "gpu_type=a100")
+    gpu = site.queues["gpu"]
+    assert (gpu.max_nodes, gpu.max_walltime, gpu.min_gpus) == (2, 86400, 1)
+    # PBS would take this job, and then lose it.
+    assert "at most 1d" in refusal(JOB | {"queue": "main", "walltime": "25h"}, path).replace("24h", "1d")

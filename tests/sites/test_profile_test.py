@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from tests.labs.lsf import Host, Queue
+from tests.labs.pbs import Queue as PbsQueue
 from tests.support import EXAMPLES, HPCGEN, ROOT, cli, write_profile
 
 
@@ -135,6 +136,8 @@ def live(cluster):
     """live(old, new) tests a true profile with that change, and sees that nothing was submitted."""
     if cluster.profile == "lsf":
         cluster.configure(queues={"gpu": Queue(max_minutes=7 * 24 * 60)}, hosts=dict.fromkeys(("n1", "n2"), Host()))
+    if cluster.profile == "pbs":
+        cluster.configure(queues={"gpu": PbsQueue(max={"walltime": "168:00:00"})})
     cluster.alone()
     (cluster.folder / "tests").mkdir()
     write_profile(cluster.folder / "tests", "walltime: 1h\ngpus: 1\ncommand: x\noutput: /dev/null", "job")

@@ -1,4 +1,4 @@
-"""`selftest` on real Slurm and on the LSF stand-in. Its GPUs, and where named their NUMA nodes, are made up."""
+"""`selftest` on real Slurm and on the stand-ins. Its GPUs, and where named their NUMA nodes, are made up."""
 
 import os
 import re
@@ -18,7 +18,7 @@ from hpcgen.templating import write_script
 from tests.labs.clusters import need, wait_until
 from tests.labs.lsf import Host as LsfHost
 from tests.support import HPCGEN, cli, write_profile
-from tests.topology.hosts import Host
+from tests.topology.hosts import Host, install
 
 NEAR, SHARED, WORLD = "Cores near their GPU", "Cores not shared", "One MPI world"
 ONCE, ALLOCATED = "Every GPU used once", "GPUs from this job's allocation"
@@ -30,7 +30,7 @@ def selftest(cluster, profile="", *options, mpi=False):
     if mpi:
         need(shutil.which("mpicc.openmpi"), "mpicc.openmpi is missing: install libopenmpi-dev")
     else:
-        cluster.env["MPICC"] = "false"
+        cluster.export(MPICC="false")
     if not (cluster.bin / "nvidia-smi").exists():  # hide any real one
         cluster.program("nvidia-smi", "#!/bin/sh\nexit 9\n")
     path = write_profile(cluster.folder, profile if "extends:" in profile else f"extends: {cluster.profile}\n{profile}")
@@ -39,16 +39,13 @@ def selftest(cluster, profile="", *options, mpi=False):
     for outcome, title in re.findall(r"^(passed|FAILED|not checked) +([^:\n]+)", result.stdout, re.MULTILINE):
         checks[outcome].append(title)
     assert result.returncode == bool(checks["FAILED"]), result.stderr
-    return result.stdout, checks
+    return cluster.numbered(result.stdout), checks
 
 
 def with_numa(cluster, gpus=(1, 0, 1, 0), vendor="nvidia"):
     """CPUs 0 and 1 become NUMA nodes with these GPUs. The affinity masks stay real."""
     need({0, 1} <= os.sched_getaffinity(0), "this needs CPUs 0 and 1")
-    root = Host(nodes=2, cores=1, gpus=gpus, vendor=vendor).build(cluster.folder / "root")
-    if vendor == "nvidia":
-        shutil.copy(root / "bin/nvidia-smi", cluster.bin)
-    cluster.env["hpcgen_root"] = str(root)
+    install(Host(nodes=2, cores=1, gpus=gpus, vendor=vendor), cluster, ["nvidia-smi"])
 
 
 def srun_that_runs(slurm, *words):
@@ -69,7 +66,7 @@ def test_the_probed_profile_passes(cluster):
 
 
 def test_with_a_topology_every_check_passes(cluster):
-    with_numa(cluster, gpus=(0, 1, 1, 0) if cluster.profile == "slurm" else (1, 1, 0, 0))
+    with_numa(cluster, gpus=(0, 1, 1, 0) if cluster.profile != "lsf" else (1, 1, 0, 0))
     cluster.hold_gpus("n1", 2)
     output, checks = selftest(cluster, "mpi: openmpi\nprograms: {openmpi: mpirun.openmpi}", mpi=True)
     assert len(checks["passed"]) == 7, output
@@ -241,7 +238,7 @@ def test_render_prints_a_script_that_can_be_submitted_by_hand(slurm):
 @pytest.mark.parametrize("file", sorted({*PROFILES.glob("*.yaml")} - {PROFILES / "local.yaml"}), ids=lambda f: f.stem)
 def test_each_built_in_site_takes_the_test_job(file):
     plan, notes = plan_test(load_profile(str(file)), [from_setting("account=proj42")], force=False)
-    assert (plan.request.nodes, notes) == (2, [])
+    assert (plan.request.nodes, [note for note in notes if note.code != "notice"]) == (2, [])
     assert plan.ranks_per_node == plan.request.gpus_per_node >= 2
     assert subprocess.run(["bash", "-n"], input=write_script(plan), text=True).returncode == 0
 

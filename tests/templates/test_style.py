@@ -34,7 +34,7 @@ CHOICES = [
     [{}, {}, {"array": "0-3"}, {"sweep": {"a": [1, 2]}}, {"sweep": {"a": [1, 2]}, "pack": 2}],
     [{}, {}, {"strict": False}, {"timeouts": {"process_group": "1h", "patch_torch": True}}],
 ]
-PROFILES = ["lsf", "slurm", "lsf", "slurm", "local", "lsf-legacy", "frontier"]
+PROFILES = ["lsf", "slurm", "lsf", "slurm", "local", "lsf-legacy", "frontier", "pbs", "pbs", "aurora"]
 CALL = re.compile(r"(?m)(?:^ *|[&|!;] |\$\(|[^(]\(|trap '?|if |while )(hpcgen_\w+)(?=$|[);']| (?![-+*=?<>&|]+ ))")
 # Set by `hpcgen run` and by tests.
 FROM_OUTSIDE = {"hpcgen_index", "hpcgen_restart", "hpcgen_root"}
@@ -42,7 +42,7 @@ FROM_OUTSIDE = {"hpcgen_index", "hpcgen_restart", "hpcgen_root"}
 
 def render_all():
     chance, found = random.Random(1), [render(*job) for job in CASES.values()]
-    while len(found) < 400:
+    while len(found) < 500:
         job = {"walltime": "1h", "account": "a"} | functools.reduce(dict.__or__, map(chance.choice, CHOICES))
         with contextlib.suppress(HpcgenError):
             found.append(render(job, chance.choice(PROFILES)))

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -56,7 +57,7 @@ class Host:
         return sorted(cpu for core in cores for cpu in self.twins(core))
 
     def bus(self, number):
-        return f"{number % 2 * 0x19:04x}:{0xC1 + number:02x}:00.0"
+        return f"{number % 2 * 0x19 * (self.vendor != 'intel'):04x}:{0xC1 + number:02x}:00.0"
 
     def build(self, root: Path, allowed=None, mems=None):
         system, nodes = root / "sys/devices/system", range(self.nodes + self.memory_only)
@@ -85,7 +86,7 @@ class Host:
         for tool, options, count in (("taskset", "$1 $2", 2), ("numactl", "$1", 1)):
             text = f'#!/bin/sh\nexport BOUND="$BOUND {tool} {options}"\nshift {count}\nexec "$@"'
             write(root / "bin" / tool, text, executable=True)
-        (self.add_nvidia if self.vendor == "nvidia" else self.add_amd)(root)
+        getattr(self, f"add_{self.vendor}")(root)
         return root
 
     def add_nvidia(self, root):
@@ -105,6 +106,10 @@ class Host:
             information = f"Model: \t\t NVIDIA A100\nGPU UUID: \t {gpu_uuid(n)}\nBus Location: \t {self.bus(n)}"
             write(root / "proc/driver/nvidia/gpus" / self.bus(n) / "information", information)
 
+    def add_intel(self, root):
+        for bus in ("0000:00:02.0", *map(self.bus, range(len(self.gpus))), "bind"):  # the first is part of a CPU
+            write(root / "sys/bus/pci/drivers/i915" / bus, "")
+
     def add_amd(self, root):
         nodes = root / "sys/class/kfd/kfd/topology/nodes"
         for node in range(self.nodes):
@@ -115,6 +120,20 @@ class Host:
                 f"cpu_cores_count 0\nsimd_count 440\nvendor_id 4098\nlocation_id {(0xC1 + n) << 8}\n"
                 f"domain {n % 2 * 0x19}\ndrm_render_minor {128 + n}\nunique_id {0xFEDCBA9876543210 + n}",
             )
+
+
+def install(host, cluster, tools=("nvidia-smi", "taskset", "numactl")):
+    """Make each of a cluster's hosts look like this one."""
+    root = host.build(cluster.folder / "root")
+    for tool in (tool for tool in tools if (root / "bin" / tool).exists()):
+        shutil.copy(root / "bin" / tool, cluster.bin)
+    cluster.export(hpcgen_root=str(root))
+    if cluster.profile == "pbs" and host.vendor == "nvidia":  # which names GPUs by their UUIDs
+        edits = {
+            name: [f"s/{gpu_uuid(n)}/{own}/" for n, own in enumerate(cluster.gpus(name))] for name in cluster.hosts
+        }
+        cases = "".join(f"{name}) sed '{';'.join(edit)}' ;;\n" for name, edit in edits.items())
+        cluster.program("nvidia-smi", f'#!/bin/sh\n{root}/bin/nvidia-smi "$@" | case $(uname -n) in\n{cases}esac\n')
 
 
 def functions(script):

@@ -1,4 +1,4 @@
-"""Binding in rendered scripts, on both schedulers. The ranks read a made-up sysfs."""
+"""Binding in rendered scripts, on each scheduler. The ranks read a made-up sysfs."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from hpcgen.topology.machine import read_machine
 from hpcgen.topology.saved import as_json
 from tests.labs.clusters import need
 from tests.support import header, printed, refusal, render, write_profile
-from tests.topology.hosts import Host, write
+from tests.topology.hosts import Host, install, write
 
 QUAD = Host(nodes=4, cores=16, gpus=(3, 2, 1, 0))
 AMD = Host(nodes=4, cores=16, gpus=(3, 2, 1, 0), vendor="amd")
@@ -47,15 +47,17 @@ def amd_profile(folder, parent, more=""):
 
 
 def test_on_each_host_ranks_get_the_cores_next_to_that_hosts_gpus(cluster):
-    cluster.env = on_host(QUAD.build(cluster.folder / "host"), cluster.env)
+    install(QUAD, cluster)
     job = cluster.run(render(JOB, cluster.profile))
-    ranks = announced(job.log)
+    ranks = announced(cluster.numbered(job.log))
     assert (job.status, len(ranks)) == (0, 4), job.log
     assert ranks == [(gpu, NEAR[gpu]) for gpu, _ in ranks]
 
 
 def test_amd_ranks_get_one_filter_and_the_cores_next_to_it(cluster):
-    cluster.env = on_host(AMD.build(cluster.folder / "host"), cluster.env)
+    install(AMD, cluster)
+    if cluster.profile == "pbs":  # its own hook knows only NVIDIA's GPUs
+        cluster.configure(hook="numbers")
     job = cluster.run(render(JOB | {"command": FILTERS}, amd_profile(cluster.folder, cluster.profile)))
     ranks = announced(job.log)
     assert (job.status, len(ranks)) == (0, 4), job.log

@@ -1,5 +1,6 @@
-"""The real launchers, on both nodes of the Slurm lab and of the LSF stand-in."""
+"""The real launchers, on both nodes of the Slurm lab and of the stand-ins."""
 
+import os
 import shutil
 import uuid
 
@@ -32,15 +33,17 @@ def _on_cpus(monkeypatch, tmp_path):
 
 
 def assert_each_worker_knows_its_place(cluster, log, per_node):
-    seen, size = printed(log, "SEEN"), 2 * per_node
+    seen, size = printed(cluster.numbered(log), "SEEN"), 2 * per_node
     assert len(seen) == size, log
     hosts = [seen[0][3], seen[-1][3]]
     assert sorted(hosts) == ["n1", "n2"]
-    given = dict(printed(log, "GIVEN")) if cluster.profile == "slurm" else {"n1": "3,1", "n2": "2,0"}
+    fixed = {"lsf": {"n1": "3,1", "n2": "2,0"}, "pbs": dict.fromkeys(hosts, "0,1")}
+    given = fixed.get(cluster.profile) or dict(printed(log, "GIVEN"))
+    master = hosts[0] + ".lab.example" * (cluster.profile == "pbs")
     for rank, words in enumerate(seen):
         host, local = hosts[rank // per_node], rank % per_node
         gpus = ",".join(given[host].split(",")[:per_node])
-        assert " ".join(words) == f"{rank} {local}/{per_node} {size} {host} {gpus} {local} {hosts[0]} 1 {rank}/{size}"
+        assert " ".join(words) == f"{rank} {local}/{per_node} {size} {host} {gpus} {local} {master} 1 {rank}/{size}"
 
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
@@ -48,6 +51,7 @@ def test_each_example_trains_across_two_nodes(cluster, launcher):
     """With one worker on each, since importing PyTorch is slow. The next two tests have more."""
     need_launcher(launcher)
     cluster.env |= {"CUDA_VISIBLE_DEVICES": "7,6", "MASTER_ADDR": "stale.invalid", "OMP_NUM_THREADS": "64"}
+    cluster.export(**{name: os.environ[name] for name in ("DS_ACCELERATOR", "HF_HOME")})
     cluster.program("ssh", "#!/bin/sh\necho USED ssh; exit 1\n")
     shutil.copy(EXAMPLES / "train.py", cluster.folder)
     job = example(launcher) | {"gpus_per_node": 1, "cpus_per_task": 1}
@@ -62,7 +66,7 @@ def test_each_example_trains_across_two_nodes(cluster, launcher):
 @pytest.mark.parametrize(
     ("scheduler", "launcher", "victim"),
     [
-        *((scheduler, "torch", victim) for scheduler in ("slurm", "lsf") for victim in (0, 3)),
+        *((scheduler, "torch", victim) for scheduler in ("slurm", "lsf", "pbs") for victim in (0, 3)),
         ("slurm", "torchrun", 3),
         ("lsf", "torchrun", 0),
         ("lsf", "deepspeed", 3),

@@ -76,7 +76,7 @@ def test_workers_and_threads_follow_the_smallest_limit(tmp_path, keys, cgroup, a
     assert on_a_host_of_192_cores(tmp_path, keys, cgroup, allowed)[:2] == expected
 
 
-@pytest.mark.parametrize("profile", ["slurm", "lsf"])
+@pytest.mark.parametrize("profile", ["slurm", "lsf", "pbs"])
 @pytest.mark.parametrize(("keys", "allowed", "workers"), [({}, 8, 1), ({"cpus_per_node": 4}, 192, 4)])
 def test_a_scheduler_allocation_is_a_limit(tmp_path, profile, keys, allowed, workers):
     assert on_a_host_of_192_cores(tmp_path, keys, allowed=allowed, profile=profile)[:2] == (workers, 1)

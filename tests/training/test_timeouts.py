@@ -47,7 +47,7 @@ def fake_torch(folder):
 
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
-@pytest.mark.parametrize("profile", ["lsf", "slurm", "local"])
+@pytest.mark.parametrize("profile", ["lsf", "slurm", "pbs", "local"])
 def test_with_no_timeout_named_the_script_sets_none(launcher, profile):
     script = render({"nodes": 2, "gpus_per_node": 2, "launcher": launcher, "command": "true"}, profile)
     assert not re.search("TIMEOUT|timeout=|rdzv_conf|PYTHONPATH", script)

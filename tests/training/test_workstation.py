@@ -15,7 +15,7 @@ SHOW = 'echo "SEEN $RANK $WORLD_SIZE ${CUDA_VISIBLE_DEVICES-unset} ${HPCGEN_GPU-
 
 
 @pytest.mark.parametrize("name", [*LAUNCHERS, "container"])
-@pytest.mark.parametrize("profile", ["lsf", "slurm", "local"])
+@pytest.mark.parametrize("profile", ["lsf", "slurm", "pbs", "local"])
 def test_the_examples_render_everywhere(name, profile):
     assert 'python train.py "$@"' in render(example(name), profile)
 

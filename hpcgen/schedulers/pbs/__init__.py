@@ -37,6 +37,14 @@ class PbsSettings(HeaderRules):
     arrays: Flag = Field(True, description="Whether the site takes array jobs.")
     default_memory: Flag = Field(False, description="The site gives enough memory to a job that asks for none.")
 
+    @property
+    def fills_nodes(self) -> bool:
+        return self.request == "totals"
+
+    @property
+    def needs_memory(self) -> bool:
+        return "mem" in self.resources and not self.default_memory
+
 
 class PbsDescriptor(Descriptor):
     name = "pbs"

@@ -56,7 +56,7 @@ def _memory(plan: Plan, report: Report) -> int | None:
     if memory and not of_node:
         remedy = "Give an amount, or the node type's `memory` in the profile."
         report.error("unsupported", "memory", "PBS cannot be asked for all of a node's memory", remedy)
-    elif not memory and not plan.settings.default_memory and not plan.site.rules_for(None).memory_per_cpu:
+    elif not memory and plan.settings.needs_memory and not plan.site.memory_per_cpu:
         message = "the job asks for no memory, and PBS may then hold it to 256MB"
         report.note("missing-key", "memory", message, "Add `memory`, or set `pbs.default_memory` in the profile.")
     return of_node if memory else None

@@ -1,0 +1,77 @@
+#!/bin/bash
+#PBS -N job
+#PBS -l walltime=01:00:00
+#PBS -l select=1:ncpus=4:mpiprocs=1:ompthreads=4:ngpus=1:mem=16gb
+#PBS -j oe
+#PBS -k doe
+#PBS -W umask=0022
+
+# Written by hpcgen VERSION for the profile pbs. Start it with: qsub FILE
+# shellcheck disable=1090,1091,2001,2013,2015,2016,2028,2030,2031,2034,2046,2064,2086,2094,2154,2155,2206,2317,2329
+
+hpcgen_job() {
+    set -eo pipefail
+    trap 'hpcgen_log "line $LINENO ended with status $?: $BASH_COMMAND"' ERR
+    cd "$HPCGEN_SUBMIT_DIR" || hpcgen_die "cannot enter the folder where the job was submitted"
+    export OMP_NUM_THREADS=4 CUDA_DEVICE_ORDER=PCI_BUS_ID # GPUs as the scheduler numbers them
+    hpcgen_find_gpus
+    export HPCGEN_RANK=0 HPCGEN_SIZE=1 HPCGEN_LOCAL_RANK=0 HPCGEN_LOCAL_SIZE=1 HPCGEN_GPU=0
+    hpcgen_log "rank 0 of 1: GPU $CUDA_VISIBLE_DEVICES, cores $(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status)"
+    python train.py "$@"
+}
+
+hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
+
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    exit 1
+}
+
+hpcgen_find_gpus() { # takes the job's GPU from the scheduler's list; a wedged driver leaves nvidia-smi unkillable
+    [[ -v CUDA_VISIBLE_DEVICES ]] || read -rd '' -t 45 hpcgen_listed < <(exec timeout -s KILL 46 \
+        nvidia-smi --query-gpu=index,uuid,pci.bus_id --format=csv,noheader 2>/dev/null) || :
+    IFS=$', \n' read -rd '' -a hpcgen_gpus <<<"${CUDA_VISIBLE_DEVICES-$(grep -o '^[0-9]\+' <<<"$hpcgen_listed")}" || :
+    [[ -v CUDA_VISIBLE_DEVICES || ${#hpcgen_gpus[@]} == 1 ]] || # or some could be another job's
+        hpcgen_die "CUDA_VISIBLE_DEVICES is unset and ${#hpcgen_gpus[@]} GPUs are in sight: cannot tell the job's 1"
+    [[ ${hpcgen_gpus-} != ?(-*|NoDevFiles*) ]] || hpcgen_die "this host gave the job no GPU in CUDA_VISIBLE_DEVICES"
+    export CUDA_VISIBLE_DEVICES=${hpcgen_gpus[0]}
+}
+
+hpcgen_finish() { # a job may keep its GPUs while any of its processes lives: they get TERM, and 5 s later KILL
+    set -B +aCefu +o pipefail
+    ulimit -Sx hard
+    for ((_round = 0; _round < 53; _round++)); do
+        _left=() _alive="\) [^Z] " # no zombie
+        for _file in $(LC_ALL=C grep -ls "^Max file locks *${hpcgen_mark:?}" /proc/[0-9]*/limits); do
+            [[ -p ${_file%/*}/fd/0 && ! ${_file%/*}/fd/0 -ef /dev/stdin ]] && continue # like gzip, it ends by itself
+            read -r _row <"${_file%/*}/stat" && [[ $_row =~ $_alive ]] && _left+=("${_file//[^0-9]/}")
+        done 2>/dev/null
+        ((${#_left[@]})) || break
+        ((_round)) || hpcgen_log "stopping what the job has left running:" $(cd /proc && sort -u "${_left[@]/%//comm}")
+        kill -$((_round == 0 ? 15 : _round < 50 ? 0 : 9)) "${_left[@]}" 2>/dev/null && sleep 0.1
+    done
+    (($1 == 0)) || hpcgen_log "${hpcgen_killed-}first failure: rank 0 on $HOSTNAME, status $1"
+}
+
+read -r HOSTNAME </proc/sys/kernel/hostname # the submitter's variables come along: drop a login's and an outer job's
+unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} PMI_{RANK,SIZE,FD,PORT} ${!MPI_LOCAL*} \
+    PMIX_MCA_preg JAX_LOCAL_DEVICE_IDS ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL
+[[ -v PMIX_RANK ]] && unset $(compgen -e | grep -E '(PMIX|OMPI)_(.*(RANK|SIZE)|NAME|SERV|MCA_(ess|orte|pmi|.*policy))')
+[[ ! -v LOCAL_RANK && ! (-v RANK && -v WORLD_SIZE) ]] || # unless they are the user's
+    unset {,LOCAL_,NODE_,GROUP_}RANK {,LOCAL_}WORLD_SIZE MASTER_{ADDR,PORT} ${!TORCHELASTIC_*}
+for hpcgen_name in XDG_RUNTIME_DIR TMPDIR TMP TEMP; do
+    [[ ${!hpcgen_name-} != /* || -w ${!hpcgen_name} ]] || mkdir -m 700 "${!hpcgen_name}" 2>&- || unset "$hpcgen_name"
+done
+HPCGEN_HOSTS=$(awk '!seen[$0]++' "${PBS_NODEFILE:-/dev/null}" | xargs) hpcgen_id=${PBS_JOBID:-$$} # like 205[3].server
+export HPCGEN_HOSTS=${HPCGEN_HOSTS:-$HOSTNAME} HPCGEN_JOB_ID=${hpcgen_id%%[.[]*}
+export HPCGEN_SUBMIT_DIR=${PBS_O_WORKDIR:-$PWD}
+[[ ! -v CUDA_VISIBLE_DEVICES || -e ${PBS_NODEFILE-}.env || ! -v PBS_JOBID ]] || # qsub -V brings the submitter's GPUs
+    [[ $(timeout 20 qstat -fw "$PBS_JOBID") != *[\ ,]CUDA_VISIBLE_DEVICES=* ]] || unset CUDA_VISIBLE_DEVICES
+export HPCGEN_JOB_NAME=job HPCGEN_NODES=1 HPCGEN_CPUS_PER_TASK=4 HPCGEN_NPROC=1 PET_NPROC_PER_NODE=1
+ulimit -Sx $((hpcgen_mark = 10**7 + BASHPID * 10)) || : # marks what we start: it is inherited, and not enforced
+for hpcgen_name in HUP INT TERM USR2; do # a trap waits behind the program, which so has time to save
+    trap "hpcgen_killed='killed by SIG$hpcgen_name; ' && exit $((128 + $(kill -l "$hpcgen_name")))" "$hpcgen_name"
+done
+trap 'hpcgen_finish $? || :' EXIT
+hpcgen_job "$@"
+# Checksum SUM: hpcgen replaces this file only while it is unedited.

@@ -1,0 +1,102 @@
+#!/bin/bash
+#PBS -N job
+#PBS -l walltime=00:10:00
+#PBS -l select=1:ncpus=1:mpiprocs=1:ompthreads=1
+#PBS -J 0-5
+#PBS -o /dev/null
+#PBS -j oe
+#PBS -v hpcgen_output=logs/job-%A_%a.out
+#PBS -W umask=0022
+
+# Written by hpcgen VERSION for the profile pbs. Start it with: qsub FILE
+# shellcheck disable=1090,1091,2001,2013,2015,2016,2028,2030,2031,2034,2046,2064,2086,2094,2154,2155,2206,2317,2329
+
+hpcgen_job() {
+    set -eo pipefail
+    trap 'hpcgen_stop $? $LINENO' ERR
+    cd "$HPCGEN_SUBMIT_DIR" || hpcgen_die "cannot enter the folder where the job was submitted"
+    [[ $HPCGEN_INDEX =~ ^[0-9]+$ ]] || hpcgen_die "a sweep must run as an array job"
+    ((HPCGEN_INDEX < 6)) || hpcgen_die "the sweep has no combination $HPCGEN_INDEX"
+    hpcgen_pick lr 3 1e-3 1e-4
+    hpcgen_pick seed 1 1 2 3
+    export OMP_NUM_THREADS=1
+    export "${hpcgen_picked[@]}" # the sweep's values stand, whatever was set above
+    hpcgen_running='rank 0'
+    export HPCGEN_RANK=0 HPCGEN_SIZE=1 HPCGEN_LOCAL_RANK=0 HPCGEN_LOCAL_SIZE=1
+    hpcgen_log "rank 0 of 1: GPU none, cores $(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status)"
+    echo "training with lr=$lr and seed=$seed"
+}
+
+hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
+
+hpcgen_stop() {
+    set -- "$@" ": ${BASH_COMMAND%%$'\n'*}"
+    [[ $- != *e* ]] || hpcgen_log "line $2 ended with status $1${3#: return}"
+}
+
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    exit 1
+}
+
+# hpcgen_pick NAME STRIDE VALUE... exports this combination's value, which changes every STRIDE combinations.
+hpcgen_pick() {
+    hpcgen_picked+=("$1=${*:3 + HPCGEN_INDEX / $2 % ($# - 2):1}")
+    export "${hpcgen_picked[@]}"
+    hpcgen_log "combination $HPCGEN_INDEX: $1=${!1}"
+}
+
+hpcgen_finish() { # a job may keep its GPUs while any of its processes lives: they get TERM, and 5 s later KILL
+    hpcgen_reset_shell
+    hpcgen_stop_leftovers
+    (($1 == 0)) || hpcgen_log "${hpcgen_killed-}first failure: ${hpcgen_running:-setup} on $HOSTNAME, status $1"
+}
+
+# What follows is not written for the options that a job may set.
+hpcgen_reset_shell() {
+    set -B +aCEefTux +o pipefail
+    trap - ERR DEBUG
+    unset IFS
+    read -r HOSTNAME </proc/sys/kernel/hostname
+}
+
+# Ends what carries this shell's mark: with TERM, and after five seconds with KILL.
+hpcgen_stop_leftovers() {
+    ulimit -Sx hard
+    for ((_round = 0; _round < 53; _round++)); do
+        _left=() _alive="\) [^Z] " # no zombie
+        for _file in $(LC_ALL=C grep -ls "^Max file locks *${hpcgen_mark:?}" /proc/[0-9]*/limits); do
+            [[ -p ${_file%/*}/fd/0 && ! ${_file%/*}/fd/0 -ef /dev/stdin ]] && continue # like gzip, it ends by itself
+            read -r _row <"${_file%/*}/stat" && [[ $_row =~ $_alive ]] && _left+=("${_file//[^0-9]/}")
+        done 2>/dev/null
+        ((${#_left[@]})) || break
+        ((_round)) || hpcgen_log "stopping what the job has left running:" $(cd /proc && sort -u "${_left[@]/%//comm}")
+        kill -$((_round == 0 ? 15 : _round < 50 ? 0 : 9)) "${_left[@]}" 2>/dev/null && sleep 0.1
+    done
+}
+
+read -r HOSTNAME </proc/sys/kernel/hostname # the submitter's variables come along: drop a login's and an outer job's
+unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} PMI_{RANK,SIZE,FD,PORT} ${!MPI_LOCAL*} PMIX_MCA_preg
+[[ -v PMIX_RANK ]] && unset $(compgen -e | grep -E '(PMIX|OMPI)_(.*(RANK|SIZE)|NAME|SERV|MCA_(ess|orte|pmi|.*policy))')
+[[ ! -v LOCAL_RANK && ! (-v RANK && -v WORLD_SIZE) ]] || # unless they are the user's
+    unset {,LOCAL_,NODE_,GROUP_}RANK {,LOCAL_}WORLD_SIZE MASTER_{ADDR,PORT} ${!TORCHELASTIC_*}
+for hpcgen_name in XDG_RUNTIME_DIR TMPDIR TMP TEMP; do
+    [[ ${!hpcgen_name-} != /* || -w ${!hpcgen_name} ]] || mkdir -m 700 "${!hpcgen_name}" 2>&- || unset "$hpcgen_name"
+done
+HPCGEN_HOSTS=$(awk '!seen[$0]++' "${PBS_NODEFILE:-/dev/null}" | xargs) hpcgen_id=${PBS_JOBID:-$$} # like 205[3].server
+export HPCGEN_HOSTS=${HPCGEN_HOSTS:-$HOSTNAME} HPCGEN_JOB_ID=${hpcgen_id%%[.[]*}
+export HPCGEN_SUBMIT_DIR=${PBS_O_WORKDIR:-$PWD}
+export HPCGEN_INDEX=$PBS_ARRAY_INDEX
+cd "$HPCGEN_SUBMIT_DIR" 2>/dev/null || : # PBS starts a job in the home folder
+# PBS cannot put the job's number into a log's name, so the script opens the log itself.
+mkdir -p -- logs || :
+exec >>"logs/job-${HPCGEN_JOB_ID-}_${PBS_ARRAY_INDEX-}.out" 2>&1 ||
+    { exec &>>"$HOME/hpcgen-$hpcgen_id.out" && hpcgen_die "cannot write to the job's log"; }
+export HPCGEN_JOB_NAME=job HPCGEN_NODES=1 HPCGEN_CPUS_PER_TASK=1 HPCGEN_NPROC=1 PET_NPROC_PER_NODE=1
+ulimit -Sx $((hpcgen_mark = 10**7 + BASHPID * 10)) || : # marks what we start: it is inherited, and not enforced
+for hpcgen_name in HUP INT TERM USR2; do # a trap waits behind the program, which so has time to save
+    trap "hpcgen_killed='killed by SIG$hpcgen_name; ' && exit $((128 + $(kill -l "$hpcgen_name")))" "$hpcgen_name"
+done
+trap 'hpcgen_finish $?' EXIT
+hpcgen_job "$@"
+# Checksum SUM: hpcgen replaces this file only while it is unedited.
