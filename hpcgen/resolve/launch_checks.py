@@ -13,14 +13,14 @@ from hpcgen.shell.commands import Command, Word, started
 from hpcgen.shell.scanner import Body, scan
 from hpcgen.spec.schedulers import BATCH_SYSTEMS
 
-_OF_A_SCHEDULER = {name for each in BATCH_SYSTEMS for name in each.launchers}
+_OF_A_SCHEDULER = {name for each in BATCH_SYSTEMS for name in each.launchers | each.remote_shells}
 _LAUNCHER = (
     r"(?:\S*/)?(srun|mpirun\S*|mpiexec\S*|jsrun|blaunch|torchrun|deepspeed|accelerate launch"
     r"|python[\d.]* -m torch\.distributed\.(?:run|launch))(?!\S)"
 )
 _RANK_VARIABLE = (
     r"HPCGEN_(?:LOCAL_)?(?:RANK|SIZE)|HPCGEN_GPU|(?:LOCAL_|NODE_|PMI_|OMPI_COMM_WORLD_(?:LOCAL_)?)RANK"
-    r"|MPI_LOCALRANKID"
+    r"|MPI_LOCALRANKID|PALS_(?:LOCAL_)?RANKID|PMI_LOCAL_RANK"
 )
 
 
@@ -82,7 +82,7 @@ def _check_scheduler(plan: Plan, key: str, body: Body, report: Report) -> None:
             callers.setdefault(words[index].name, []).append(command)
     lookups = body.calls("command", "which", "type", "hash", "[", "[[", "test")
     looked_for = " ".join(word.text for command in lookups for word in command.words)
-    for name in sorted(callers.keys() & _OF_A_SCHEDULER - plan.scheduler.launchers):
+    for name in sorted(callers.keys() & _OF_A_SCHEDULER - plan.scheduler.launchers - plan.scheduler.remote_shells):
         # It may be there after all: this machine may be a node of an allocation, or the job may define it.
         is_defined = any(name in scan(code).functions for code in (plan.site.setup, job.init, job.setup, body.text))
         if is_defined or (not plan.scheduler.allocates and shutil.which(name)):

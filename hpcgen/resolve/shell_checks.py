@@ -65,7 +65,8 @@ def _check_starters(job: Job, report: Report) -> None:
 
 def _check_variables(plan: Plan, key: str, code: str, report: Report) -> None:
     for name in dict.fromkeys(re.findall(r"\$\{?(\w+)", code)):
-        if SCHEDULER_VARIABLE.match(name) and not plan.scheduler.variables.fullmatch(name):
+        is_foreign = SCHEDULER_VARIABLE.match(name) and not plan.scheduler.variables.fullmatch(name)
+        if is_foreign and name not in scan(plan.job.init).assigned:
             remedy = f"${PORTABLE_VARIABLES[name]} is set everywhere." if name in PORTABLE_VARIABLES else ""
             report.note("foreign-variable", key, f"${name} is not set on {plan.scheduler.title}", remedy)
     if key.startswith("env.") and (inert := quoting.inert_expansion(code)):

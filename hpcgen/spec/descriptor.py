@@ -37,6 +37,8 @@ class Descriptor:
     first_index = 0
     launchers: frozenset[str] = frozenset()
     """Those that come with it."""
+    remote_shells: frozenset[str] = frozenset()
+    """Its commands that start tasks on a job's hosts, but are no `launcher`."""
     variables = re.compile(r"(?!)")
     """Matches the variables that only this scheduler sets."""
     portable_variables: Mapping[str, str] = {}

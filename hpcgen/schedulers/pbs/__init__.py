@@ -46,6 +46,7 @@ class PbsDescriptor(Descriptor):
     submit_hint = "qsub FILE"
     witness = "pbs_tmrsh"  # Slurm, Torque and Grid Engine all have a qsub
     launchers = frozenset({"pals"})
+    remote_shells = frozenset({"pbsdsh", "pbs_tmrsh"})
     variables = re.compile(r"PBS_\w+")
     portable_variables = {
         "PBS_JOBID": "HPCGEN_JOB_ID",

@@ -51,7 +51,8 @@ def _memory(plan: Plan, report: Report) -> int | None:
     memory, of_node = plan.request.memory, plan.node.memory if plan.node else None
     if memory and memory.megabytes:
         return plan.request.memory_per_node
-    if "mem" not in plan.settings.resources:
+    is_raw = not memory and any(re.search(r"(?:\b|-l)mem=", raw) for raw in plan.job.directives)
+    if is_raw or "mem" not in plan.settings.resources:
         return None
     if memory and not of_node:
         remedy = "Give an amount, or the node type's `memory` in the profile."
