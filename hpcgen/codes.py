@@ -10,7 +10,8 @@ Code = Literal[
     "no-span", "unreserved-memory", "task-count", "idle-nodes", "exclusive-gpu", "shared-gpu", "unassigned-gpus",
     "fixed-gpus", "gpu-from-rank", "forwarded-gpus", "early-rank", "nproc", "rendezvous", "hidden-gpus", "no-wait",
     "nccl-timeout", "foreign-variable", "log-folder", "log-name", "shared-log", "untrapped-signal", "site-limit",
-    "site-syntax",
+    "site-syntax", "trailing-comment", "one-host", "array-dependency", "start-folder", "private-files", "cut-argument",
+    "lost-status", "thread-count", "gpu-uuid",
     # Of jobs.
     "unreadable", "bad-yaml", "unknown-key", "missing-key", "unsupported", "ignored-key", "approximated", "left-behind",
     "overridden", "memory-scope", "bad-shell", "shell-slip", "sweep-slip", "index-shift", "unset-variable", "no-launch",

@@ -9,6 +9,7 @@ from hpcgen.codes import Code
 from hpcgen.errors import BadValue, Diagnostic, Origin, counted
 from hpcgen.model import Directive
 from hpcgen.schedulers.manual import Fault, Manual
+from hpcgen.shell.scanner import Body
 from hpcgen.spec.arrays import Array
 from hpcgen.spec.descriptor import Descriptor
 from hpcgen.spec.fields import Memory
@@ -91,6 +92,10 @@ class Header:
         self.heterogeneous = False
         self.unreadable: set[str] = set()
         """Options whose value the scheduler would refuse."""
+        self.expanded: Container[str] = ()
+        """Options in whose value the scheduler substitutes variables, though it does not in every script."""
+        self.shell: str | None = None
+        """What a directive names to run a script with no #! line."""
 
     def add(self, line: int, text: str, split: Callable[[str], list[Directive]]) -> None:
         self.lines.add(line)
@@ -192,6 +197,8 @@ class Use(NamedTuple):
     by_hpcgen: bool = False
     """Whether hpcgen will start the ranks, and give each its GPUs."""
     resource_sets: tuple[ResourceSets, ...] = ()
+    body: Body | None = None
+    """None unless it is hand-written."""
 
 
 @dataclass
@@ -203,13 +210,15 @@ class Part:
     """Dotted keys, with values as a job file spells them."""
     form: Form = "keys"
     fallback: Form = "raw"
-    """The form to take if the keys turn out not to give the same request."""
+    """The form to take if the keys turn out not to give the same request. With `keys`, they always stay."""
     generated: tuple[str, ...] = ()
     """Options that hpcgen writes unasked, and that must go if the directives stay raw."""
     omit: tuple[str, ...] = ()
     """Options that must go in every form."""
     at_home: tuple[str, ...] = ()
     """Keys that only the script's own scheduler gets."""
+    away: tuple[str, ...] = ()
+    """Keys for logs that, with `both`, only the other schedulers get."""
     note: str = ""
     remedy: str = ""
 
@@ -229,6 +238,14 @@ class EarlySignal(NamedTuple):
     line: int
     signal: str
     reaches_program: bool
+
+
+class StandIn(NamedTuple):
+    """A line of `init` that sets a variable where the scheduler does not."""
+
+    line: str
+    always: bool = False
+    """Whether a job gets it even if its script does not name the variable."""
 
 
 @dataclass
@@ -260,6 +277,11 @@ class Reading:
     warning: EarlySignal | None = None
     unlike_twins: set[str] = field(default_factory=set)
     """The scheduler's variables that in this job differ from the HPCGEN_ variable of the same meaning."""
+    twins: Mapping[str, str] = field(default_factory=dict)
+    """Variables of the script's dialect, beyond the scheduler's `portable_variables`."""
+    stand_ins: dict[str, StandIn] = field(default_factory=dict)
+    starts_elsewhere: bool = False
+    """Whether the scheduler may start the script outside the folder where it was submitted."""
 
     def add(self, stated: Iterable[Stated | None], keys: dict[str, Any] | None = None, **details: Any) -> Part:
         self.parts.append(Part([one for one in stated if one], keys or {}, **details))
@@ -323,6 +345,8 @@ class Options(NamedTuple):
     """A shell reads these, or the scheduler substitutes variables in them."""
     requirements: Sequence[str] = ()
     """A raw one merges with the generated one, and `N*{...}` in one is no placeholder."""
+    addresses: Sequence[str] = ()
+    """In these, `@NAME` is a server and no placeholder."""
 
 
 class Dialect(NamedTuple):
@@ -354,6 +378,12 @@ class Dialect(NamedTuple):
     """Reports spellings that the site does not take."""
     suffixes: Sequence[str] = ()
     """Those that people give its scripts, besides `sh`."""
+    without_shebang: str = ""
+    """What happens then, if `default_shell` is only a guess."""
+    host_file: str = ""
+    """The variable that names a file with a line for each task."""
+    check_body: Callable[[Reading, Body], None] | None = None
+    """Reports commands of a hand-written script that go wrong only under this scheduler."""
 
 
 def count(text: str, least: int = 1) -> int:

@@ -8,17 +8,19 @@ from hpcgen.schedulers.reading import ResourceSets
 from hpcgen.shell.commands import HEADS, Command, Word, literal
 from hpcgen.shell.scanner import Body
 
-_OF_TASKS = r"srun|mpirun|mpiexec|orterun|jsrun|lrun|blaunch|aprun|ibrun|mpprun|horovodrun|charmrun"
+_OF_TASKS = r"srun|mpirun|mpiexec|orterun|jsrun|lrun|blaunch|aprun|ibrun|mpprun|horovodrun|charmrun|pbsdsh"
 NAMES_A_LAUNCHER = re.compile(rf"(?<![A-Za-z-])(?:{_OF_TASKS})(?![a-z])|\$\{{?(?:MPI_?)?(?:RUN|EXEC|LAUNCH)", re.I)
 _TASK_LAUNCHER = re.compile(rf"({_OF_TASKS})(?:[._]\w+)?")
 STARTS_WORKERS = re.compile(r"\b(?:torchrun|torch\.distributed\.(?:run|launch)|accelerate\s+launch|deepspeed\s)")
 LOCAL_RANKS = r"SLURM_LOCALID|(?:OMPI|MV2)_COMM_WORLD_LOCAL_RANK|MPI_LOCALRANKID|JSM_NAMESPACE_LOCAL_RANK"
+LOCAL_RANKS += r"|PALS_LOCAL_RANKID|PMI_LOCAL_RANK"
 RANK_VARIABLE = re.compile(
     rf"{LOCAL_RANKS}|SLURM_PROCID|SLURM_NODEID|(?:OMPI|MV2)_COMM_WORLD_RANK|PMIX?_RANK|JSM_NAMESPACE_RANK|LSF_PM_TASKID"
+    r"|PALS_RANKID|PBS_V?NODENUM"
 )
 _ONLY_TALK = HEADS | {"echo", "printf", "which", "type", "command", "module", "ml", "ls", "ldd", "man", "alias"}
 
-_TOTAL = {"srun": ("-n", "--ntasks"), "jsrun": ("-p", "--np")}
+_TOTAL = {"srun": ("-n", "--ntasks"), "jsrun": ("-p", "--np"), "pbsdsh": ("-c",)}
 _IN_EACH_SET = ((("-a", "--tasks_per_rs"), "1"), (("-c", "--cpu_per_rs"), "1"), (("-g", "--gpu_per_rs"), "0"))
 _MPI_TOTAL = ("-n", "-np", "--np", "--n")
 _PER_NODE = ("--ntasks-per-node", "--tasks-per-node", "-ppn", "--ppn", "-perhost", "-npernode", "--npernode")
@@ -85,6 +87,8 @@ def _options(launcher: str, words: list[Word]) -> tuple[list[tuple[str, str | No
     index = 0
     while index < len(words) and (text := words[index].text).startswith("-"):
         index += 1
+        if text == "--":
+            break
         if glued := re.fullmatch(r"(--?[\w-]+)=(.*)", text, re.DOTALL) or _GLUED.fullmatch(text):
             options.append((glued[1], glued[2]))
         elif _NO_VALUE.fullmatch(text) or (launcher == "jsrun" and text in _JSRUN_FLAGS):

@@ -23,7 +23,7 @@ _PREFIXES = [dialect.scheduler.prefix for dialect in DIALECTS.values()]
 _LIKE_A_DIRECTIVE = re.compile(r"([#!$]{0,2})([A-Za-z]{3,8}):?[ \t]+--?[A-Za-z]")
 _SUFFIXES = "|".join(["sh", "py", *(suffix for dialect in DIALECTS.values() for suffix in dialect.suffixes)])
 _NAMES_A_PROGRAM = re.compile(rf"<|\s[^\s=-]*\.(?:{_SUFFIXES})\b|(?<!-[oeD])\s\./\S")
-_OTHER_SCHEDULER = re.compile(r"^#(PBS|\$|COBALT|MSUB|PJM|OAR) +-", re.MULTILINE)
+_OTHER_SCHEDULER = re.compile(r"^#(\$|COBALT|MSUB|PJM|OAR) +-", re.MULTILINE)
 
 
 class Script:
@@ -51,6 +51,11 @@ class Script:
     def find(self, pattern: re.Pattern[str]) -> Iterator[re.Match[str]]:
         """Where the pattern occurs in text that may run."""
         return (found for found in pattern.finditer(self.body.code) if self.body.runs(found.start()))
+
+    def is_host_file(self, word: str | None) -> bool:
+        """Whether it names the scheduler's own list of the job's tasks."""
+        name = self.dialect.host_file
+        return bool(name) and (word or "").strip('"') in (f"${name}", f"${{{name}}}")
 
     def interpret(self, site: Site | None) -> Reading:
         return self.dialect.interpret(self.header, self.use, site)
@@ -98,7 +103,9 @@ class Script:
             raise self._refuse("no-directives", message, "Give one of the scripts that it writes.")
         if other := _OTHER_SCHEDULER.search(self.text):
             raise self._refuse("no-directives", f"this is a script for another scheduler: it has #{other[1]} lines")
-        raise self._refuse("no-directives", f"this is not a job script: it has no {' or '.join(_PREFIXES)} line")
+        raise self._refuse(
+            "no-directives", f"this is not a job script: it has no {', '.join(_PREFIXES[:-1])} or {_PREFIXES[-1]} line"
+        )
 
     def _report_if_misspelt(self, number: int, marks: str, word: str) -> None:
         if marks == "##" or (not marks and not word.isupper()):
@@ -125,4 +132,5 @@ class Script:
             counts.pop() if len(counts) == 1 else None,
             frozenset(SCHEDULER_VARIABLE.findall(code)),
             resource_sets=tuple(resource_sets(self.launches, self.constants)),
+            body=self.body,
         )

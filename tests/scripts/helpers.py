@@ -21,6 +21,10 @@ def bsub(*directives, body="./program", shebang="#!/bin/bash"):
     return _script("#BSUB", directives, body, shebang)
 
 
+def qsub(*directives, body="true", shebang="#!/bin/bash"):
+    return _script("#PBS", directives, body, shebang)
+
+
 def _arguments(script, profile):
     content = script if isinstance(script, bytes) else script.encode()
     return content, "old.sh", profile and load_profile(str(profile))

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from hpcgen.codes import CODES
-from tests.scripts.helpers import bsub, codes, findings, sbatch
+from tests.scripts.helpers import bsub, codes, findings, qsub, sbatch
 from tests.support import ROOT, write_profile
 
 ONE_HOST = '-R "span[hosts=1]"'
@@ -14,14 +14,65 @@ FOUR_RANKS = ("-N 1", "--ntasks-per-node=4", "--gres=gpu:4")
 GPU_EACH = ("-N 1", "--ntasks-per-node=4", "--gpus-per-task=1")
 TWO_HOSTS = ("-n 2", "-R span[ptile=1]")
 C10D = "--rdzv_backend c10d --rdzv_endpoint $head:29500"
+CHUNK = "-l select=1:mem=1gb"
+TWO_CHUNKS = ("-l select=2:ncpus=4:mpiprocs=4:ompthreads=1:ngpus=4:mem=1gb", "-l place=scatter")
 
 # The code, the severity, the line and the script.
 FAULTS = [
+    ("dead-directive", "error", 4, qsub("-N a", body="true\n#PBS -q gpu")),
+    ("spaced-directive", "note", 3, qsub("-N a", body="# PBS -q gpu\ntrue")),
+    ("misspelt-directive", "error", 3, qsub("-N a", body="#pbs -q gpu\ntrue")),
+    ("no-shebang", "note", 1, "#PBS -N a\ntrue\n"),
+    ("trailing-comment", "error", 2, qsub("-N a # the name")),
+    ("bad-directive", "error", 3, qsub("-N a", body="#PBS_O_WORKDIR is where we start\ntrue")),
+    ("bad-directive", "error", 2, qsub("-I")),
+    ("bad-directive", "error", 2, qsub("-l walltime")),
+    ("bad-directive", "note", 2, qsub("-W block=true")),
+    ("bad-directive", "error", 3, qsub(CHUNK, "-t 1-3")),
+    ("unknown-option", "note", 2, qsub("-l waltime=1:00:00")),
+    ("unknown-option", "note", 2, qsub(f"{CHUNK}:gpus=1")),
+    ("unexpanded", "error", 3, qsub(CHUNK, "-o $PBS_JOBID.log")),
+    ("repeated", "note", 3, qsub("-l walltime=1:00:00", "-l walltime=2:00:00")),
+    ("repeated", "note", 2, qsub("-v A=1", "-v B=2")),
+    ("conflict", "error", 3, qsub(CHUNK, "-l mem=4gb")),
+    ("conflict", "note", 2, qsub("-o a.log", "-k oe")),
+    ("gpu-options", "error", 3, qsub("-l nodes=1:ppn=2", "-l ngpus=2")),
+    ("foreign-variable", "note", 4, qsub(CHUNK, "-J 1-3", body="echo $PBS_ARRAYID")),
+    ("cut-argument", "error", 3, qsub(CHUNK, body="pbs_tmrsh n2 bash -c 'cd /a\nmake'")),
+    ("cut-argument", "error", 5, qsub(CHUNK, body="text='cd /a\nmake'\npbs_tmrsh n2 bash -c \"$text\"")),
+    ("one-host", "note", 2, qsub("-l select=2:ncpus=4:mem=1gb", body="mpiexec hostname")),
+    ("lost-status", "note", 4, qsub(*TWO_CHUNKS, body="pbsdsh -- /bin/work")),
+    ("task-count", "note", 3, qsub("-l nodes=2:ppn=4", body="pbsdsh mkdir /tmp/a")),
+    ("idle-nodes", "note", 5, qsub(*TWO_CHUNKS, body="module load openmpi\nmpirun -n 8 /bin/select_gpu")),
+    ("unassigned-gpus", "note", 4, qsub(*TWO_CHUNKS, body="ssh n2 /bin/work")),
+    ("forwarded-gpus", "note", 3, qsub(f"{CHUNK}:ngpus=1", "-V")),
+    ("fixed-gpus", "note", 3, qsub(CHUNK, body="work --on ${CUDA_VISIBLE_DEVICES:-0}")),
+    ("gpu-uuid", "note", 3, qsub(CHUNK, body="work --device cuda:$CUDA_VISIBLE_DEVICES")),
+    ("gpu-from-rank", "error", 3, qsub(CHUNK, body="export CUDA_VISIBLE_DEVICES=$PALS_LOCAL_RANKID")),
+    ("early-rank", "error", 4, qsub(*TWO_CHUNKS, body="mpiexec -n 2 --ppn 1 /bin/work $PALS_RANKID")),
+    ("start-folder", "note", 3, qsub(CHUNK, body="python train.py\ncd $PBS_O_WORKDIR")),
+    ("start-folder", "note", 4, qsub(CHUNK, body="cd $PBS_O_WORKDIR\npbs_tmrsh n2 ./work")),
+    ("private-files", "note", 2, qsub("-W group_list=lab")),
+    ("thread-count", "note", 2, qsub(f"{CHUNK}:ncpus=8:mpiprocs=4", body="mpiexec /bin/work")),
+    ("short-time", "note", 2, qsub("-l walltime=90")),
+    ("bad-value", "error", 2, qsub("-l walltime=0")),
+    ("unreserved-memory", "error", 2, qsub("-l select=1:mem=64")),
+    ("unreserved-memory", "note", 2, qsub("-l select=1:ncpus=2")),
+    ("shared-log", "note", 2, qsub("-o a.log")),
+    ("shared-log", "note", 2, qsub("-o a.log", "-J 1-3")),
+    ("shared-log", "error", 3, qsub("-o a.log", "-e a.log")),
+    ("log-folder", "note", 2, qsub("-o nowhere/")),
+    ("array-dependency", "note", 2, qsub("-W depend=afterok:7[].head")),
+    ("array-dependency", "note", 3, qsub("-J 1-3", body="qsub -W depend=afterok:$PBS_ARRAY_ID /a/next")),
+    ("untrapped-signal", "note", 3, qsub(CHUNK, body="trap save USR1")),
+    ("untrapped-signal", "error", 4, qsub(CHUNK, body="trap save USR1\nqsig -s USR1 $PBS_JOBID")),
+    ("untrapped-signal", "note", 3, qsub(CHUNK, body="trap save TERM")),
+    ("untrapped-signal", "note", 4, qsub(*TWO_CHUNKS, body="trap save TERM EXIT\nmpiexec hostname")),
     ("not-a-script", "error", None, b"\x7fELF\x02\x01\x00\x00"),
     ("not-a-script", "error", None, " \n"),
     ("not-a-script", "error", None, sbatch("-t 5").encode("utf-16")),
     ("no-directives", "note", None, "#!/bin/bash\necho hello\n"),
-    ("no-directives", "note", None, "#!/bin/bash\n#PBS -l nodes=1\n./program\n"),
+    ("no-directives", "note", None, "#!/bin/bash\n#COBALT -n 1\n./program\n"),
     ("no-directives", "note", None, "#!/bin/bash\nbsub <<END\n#BSUB -n $1\n./program\nEND\n"),
     ("template", "error", 2, sbatch("--time={{walltime}}")),
     ("template", "error", 2, sbatch("--account=<your project>")),

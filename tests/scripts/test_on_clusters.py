@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.labs.clusters import Refused
-from tests.scripts.helpers import bsub, findings, imported, sbatch
+from tests.scripts.helpers import bsub, findings, imported, qsub, sbatch
 from tests.support import EXAMPLES, printed, render
 
 STEPS = "srun ./first\nsrun ./second"
@@ -106,6 +106,51 @@ def test_the_lsf_stand_in_sees_the_same_request(lsf, script):
         before.shares_gpus,
     )
     assert replace(after, options={}, gpu={}) == replace(before, options={}, gpu={})
+
+
+@pytest.mark.parametrize(
+    "directives",
+    [
+        ("-l select=2:ncpus=8:mpiprocs=4:ompthreads=2:mem=16gb:ngpus=4", "-l place=scatter:exclhost", "-A a", "-m abe"),
+        ("-l select=2:ncpus=3:mpiprocs=2", "-l place=pack:excl", "-P p", "-M me@example.org", "-l walltime=90:00"),
+        ("-l select=1:ncpus=2+2:ncpus=4:ngpus=1", "-o a.log", "-e b.log", "-W umask=027", "-r n"),
+        ("-l ncpus=4,mem=4gb,ngpus=1", "-J 1-9:2%2", "-o a.^array_index^", "-j oe", "-k doe", "-v A=1"),
+        ("-l select=3", "-j eo", "-e logs/", "-m e", "-S /bin/sh", "-k oe"),
+        ("-q workq",),
+    ],
+    ids=range(6),
+)
+def test_the_pbs_stand_in_sees_the_same_request(pbs, directives):
+    script = qsub("-N job", *directives, body="pbsdsh hostname")
+    before, after = (pbs.request(pbs.submit(text, "-h")) for text in (script, render(imported(script), "pbs")))
+    for request in (before, after):
+        request.resources["select"] = sorted(request.resources["select"].split(":"))
+    assert replace(after, script="") == replace(before, script="")
+
+
+@pytest.mark.parametrize("scheduler", ["slurm", "lsf", "pbs"])
+def test_a_torque_array_runs_on_every_scheduler(request, scheduler):
+    cluster = request.getfixturevalue(scheduler)
+    (cluster.folder / "in").mkdir()
+    body = "echo got $PBS_ARRAYID $(printenv PBS_ARRAYID) $PBS_NP $PBS_NUM_NODES ${PWD##*/} $A ${PBS_JOBID#*[}"
+    script = qsub("-l nodes=1:ppn=2:gpus=1,mem=1gb", "-t 2,5-6", "-d in", "-o $PBS_JOBID.out", "-v A=b", body=body)
+    finished = cluster.run(render(imported(script.replace("}\n", "} | cut -d ] -f 1\n")), cluster.profile))
+    # PBS counts the elements of a list from 0.
+    in_id = "012" if scheduler == "pbs" else "256"
+    expected = [[index, index, "2", "1", "in", "b", own] for index, own in zip("256", in_id, strict=True)]
+    logs = "".join(path.read_text() for path in cluster.folder.glob("*.out-*"))
+    assert (finished.status, printed(logs, "got")) == (0, expected)
+
+
+def test_a_pbs_mpirun_starts_one_world_on_slurm(slurm, mpi_hello):
+    slurm.program("module", "#!/bin/sh\n")
+    body = (
+        f"cd $PBS_O_WORKDIR\nmodule load openmpi\nmpirun -np $PBS_NP -machinefile $PBS_NODEFILE {mpi_hello('openmpi')}"
+    )
+    finished = slurm.run(render(imported(qsub("-l nodes=2:ppn=2", body=body))))
+    ranks = printed(finished.log, "hello")
+    assert [words[:2] for words in ranks] == [[f"rank={rank}", "size=4"] for rank in range(4)], finished.log
+    assert len({words[3] for words in ranks}) == 2
 
 
 def test_an_lsf_array_runs_on_either_scheduler(cluster):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.scripts.helpers import bsub, imported, sbatch
+from tests.scripts.helpers import bsub, imported, qsub, sbatch
 from tests.support import printed, render
 
 # The first rank fails at once, and each of the others later and with a higher status.
@@ -28,6 +28,19 @@ ON_LSF = {
     "blaunch": (("-n 2", "-R span[ptile=1]", "-gpu num=2"), "blaunch ./record a", 2),
     "jsrun": (("-nnodes 2",), "jsrun -n 4 -r 2 -g 1 ./record 'a b'", 4),
     "no span": (("-n 4", "-gpu num=1"), "./record fail", 1),
+}
+ON_PBS = {
+    "in the home folder": (("-l select=1:ncpus=4",), "$PBS_O_WORKDIR/record $NCPUS $(umask)", 1),
+    "in the submission folder": (("-l select=1:ncpus=4:ompthreads=2", "-v MINE=1"), "cd $PBS_O_WORKDIR\n./record", 1),
+    "totals": (("-l ncpus=2,mem=1gb", "-j oe", "-o log"), "cd $PBS_O_WORKDIR\n./record fail", 1),
+    "chunks anywhere": (("-l select=2:ncpus=2:mpiprocs=2",), "pbsdsh -- $PBS_O_WORKDIR/record a", 4),
+    "nodes and ppn": (("-l nodes=2:ppn=2",), "pbsdsh -- $PBS_O_WORKDIR/record $(cat $PBS_NODEFILE)", 4),
+    "array": (("-J 1-5:2",), "cd $PBS_O_WORKDIR\n./record $PBS_ARRAY_INDEX ${PBS_JOBID#*[}", 3),
+    "mpirun": (
+        ("-l select=1:ncpus=4:mpiprocs=2:ompthreads=2",),
+        "cd $PBS_O_WORKDIR\nmpirun -np 2 ./record",
+        2,
+    ),
 }
 
 
@@ -60,6 +73,15 @@ def test_on_the_lsf_stand_in(lsf, shape):
     before = run(lsf, script)
     assert len(before[1]) == ranks
     assert run(lsf, render(imported(script), "lsf")) == before
+
+
+@pytest.mark.parametrize("shape", ON_PBS)
+def test_on_the_pbs_stand_in(pbs, shape):
+    directives, body, ranks = ON_PBS[shape]
+    script = qsub(*directives, body=body)
+    before = run(pbs, script)
+    assert len(before[1]) == ranks
+    assert run(pbs, render(imported(script), "pbs")) == before
 
 
 def test_a_program_in_the_folder_is_found_on_the_other_scheduler_too(slurm):

@@ -15,12 +15,12 @@ from tests.scripts.helpers import codes, findings, imported
 from tests.support import EXAMPLES, header, planned, render
 
 LAUNCHERS = ["mpi", "openmpi", "mpich", "intelmpi", "torch", "torchrun", "deepspeed", "accelerate"]
-NATIVE = {"slurm": ["srun"], "lsf": ["blaunch", "jsrun"]}
+NATIVE = {"slurm": ["srun"], "lsf": ["blaunch", "jsrun"], "pbs": ["pals"]}
 
 
 @st.composite
 def jobs(draw):
-    profile = draw(st.sampled_from(["slurm", "lsf", "lsf-legacy"]))
+    profile = draw(st.sampled_from(["slurm", "lsf", "lsf-legacy", "pbs"]))
     launcher = draw(st.sampled_from(["none", *LAUNCHERS, *NATIVE[profile.partition("-")[0]]]))
     optional = {
         "name": st.text("ab 1_-.'\u00e9", min_size=1, max_size=6).filter(str.strip),
@@ -71,7 +71,7 @@ def test_render_import_render_gives_the_same_request(drawn):
     assert (after.walltime, after.gpu_model) == (before.walltime, before.gpu_model)
 
 
-@pytest.mark.parametrize("profile", ["slurm", "lsf"])
+@pytest.mark.parametrize("profile", ["slurm", "lsf", "pbs"])
 def test_the_example_jobs_lint_clean(profile):
     found = {path.name: set(codes(render(path.read_bytes(), profile))) for path in EXAMPLES.glob("*.yaml")}
     assert len(found) > 5
@@ -100,11 +100,14 @@ OPTIONS = {
     "#SBATCH": """-N -n -c -t -J -o -e -a -d -p -G -D -w -C --ntasks-per-node --gres --gpus-per-task --gpus-per-node
         --mem --mem-per-cpu --mem-per-gpu --cpus-per-gpu --ntasks-per-gpu --mail-type --signal --gpu-bind""",
     "#BSUB": "-n -R -R -R -gpu -gpu -M -W -J -o -oo -e -q -P -w -u -cwd -nnodes -wa -wt -env -alloc_flags -g",
+    "#PBS": "-l -l -l -l -l -W -N -o -e -j -k -J -t -d -w -m -M -v -q -A -P -S",
 }
 VALUES = """0 1 1 2 2 4 4 8 2-4 1,3 1:30 4G gpu:2 gpu:a100:1,nvme:1 a100:2 ALL end none B:USR1@60 afterok:1 done(1)
     a[1-3] %J %j%a%x x/ $A ~ - "" a"b' span[hosts=1] span[ptile=2] rusage[mem=4GB] rusage[mem=0]
     rusage[ngpus_excl_p=1] a&&b affinity[core(2)] select[a] select[] rusage[a=1||b=2] 2*{a}
-    num=2 num=0 num=1/task:mps=per_gpu gmem=1G:gtile=3 null"""
+    num=2 num=0 num=1/task:mps=per_gpu gmem=1G:gtile=3 null select=2:ncpus=2:mpiprocs=2 select=1:ngpus=1+2
+    :mem=0 :ncpus=0 nodes=2:ppn=2:gpus=1 nodes=a procs=3 mem=1gb ncpus=2 place=pack walltime=1:0:0:0 depend=afterok:1 oe
+    $PBS_JOBID A=1"""
 SHELL = [
     *["srun ", "mpirun -np 2 ", "./a ", "launch ", "module load a", "export A=b", "conda activate ", "$SLURM_JOB_ID"],
     *["$LSB_JOBINDEX", "\n", "\n", "\n", "\n#BSUB -x\n", "\n#SBATCH --exclusive\n", "cat <<E", "\nE\n", "f() {", "if "],
@@ -128,8 +131,9 @@ def scripts(draw):
 @settings(max_examples=300)
 @given(scripts())
 def test_any_text_gets_findings_and_a_job_that_renders_or_a_reason(script):
-    profile = "lsf" if script.count("#BSUB") > script.count("#SBATCH") else "slurm"
-    assert set(codes(script, "dtu" if profile == "lsf" else "perlmutter")) <= CODES
+    prefixes = {"slurm": "#SBATCH", "pbs": "#PBS", "lsf": "#BSUB"}
+    profile = max(prefixes, key=lambda name: script.count(prefixes[name]))
+    assert set(codes(script, {"lsf": "dtu", "slurm": "perlmutter", "pbs": "pbs"}[profile])) <= CODES
     try:
         job = imported(script)
     except HpcgenError as error:

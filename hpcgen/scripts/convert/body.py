@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Container
 
 from hpcgen.resolve.shell_text import PORTABLE_VARIABLES, SCHEDULER_VARIABLE, calls_launch, is_shell
 from hpcgen.schedulers.reading import Reading
@@ -33,7 +34,7 @@ def import_body(script: Script, reading: Reading, site: Site, *, set_up: bool, l
     renamed = _make_variables_portable(draft, reading) if is_shell([shell.program]) else {}
     if shell.is_batch_shell:
         if set_up:
-            take_set_up(draft, f"{shell.line} {shell.options}")
+            take_set_up(draft, reading, f"{shell.line} {shell.options}")
         _keep_top_level_meaning(draft)
     _keep_defaults_out(draft, reading)
     replaced = range(0)
@@ -44,7 +45,7 @@ def import_body(script: Script, reading: Reading, site: Site, *, set_up: bool, l
         replaced = range(launch.word.start, launch.program[0].start)
     elif is_shell([shell.program]):
         _keep_own_launch(draft)
-    seen = set()
+    seen = _add_stand_ins(draft, reading, renamed)
     for found in (*SCHEDULER_VARIABLE.finditer(script.body.code), *_OF_ONE_SCHEDULER.finditer(script.body.code)):
         if found[0] not in seen and found.start() not in renamed and found.start() not in replaced:
             seen.add(found[0])
@@ -53,10 +54,28 @@ def import_body(script: Script, reading: Reading, site: Site, *, set_up: bool, l
     return draft
 
 
+def _add_stand_ins(draft: Draft, reading: Reading, renamed: Container[int]) -> set[str]:
+    """Sets the variables that the script still needs, and returns their names."""
+    body, lines = draft.script.body, {}
+    for name, (line, always) in reading.stand_ins.items():
+        uses = (found.start() for found in re.finditer(rf"\b{name}\b", body.code) if found.start() not in renamed)
+        first = next(uses, None)
+        if first is not None and re.compile(rf"{name}=(?!.*{name})").match(body.code, first):  # the script's own
+            first = None
+        if first is not None and not always:
+            message = f"not every scheduler sets ${name}, so `init` does"
+            draft.note(first, message, "If you change the job's counts, change it too." * line[-1].isdigit())
+        if first is not None or always:
+            lines[name] = f"{line}\n"
+    if lines:
+        draft.keys["init"] = "".join([*lines.values(), draft.keys.get("init", "")])
+    return set(lines)
+
+
 def _portable_way(name: str) -> str:
-    if name.endswith(("run", "launch")):
+    if name.endswith(("run", "launch", "sh")):
         return "To carry it over, set a `launcher` and write `launch PROGRAM` in its place."
-    twin = "HPCGEN_HOSTS" if re.search("NODELIST|_HOSTS|HOSTFILE", name) else PORTABLE_VARIABLES.get(name)
+    twin = "HPCGEN_HOSTS" if re.search("NODELIST|NODEFILE|_HOSTS|HOSTFILE", name) else PORTABLE_VARIABLES.get(name)
     return f"The nearest that a job has everywhere is ${twin}." if twin else ""
 
 
@@ -75,7 +94,7 @@ def _make_variables_portable(draft: Draft, reading: Reading) -> dict[int, str]:
     kept = {*script.constants.values, *reading.unlike_twins}
     # `read`, `unset` and `for` name a variable without expanding it, and renaming would miss them.
     kept |= {word.text for command in script.commands if command.program != "echo" for word in command.words}
-    portable = script.scheduler.portable_variables
+    portable = {**script.scheduler.portable_variables, **reading.twins}
     twins = {name: twin for name, twin in portable.items() if holds.get(twin) and name not in kept}
     renamed = {found.start: found.name for found in script.body.references if found.name in twins}
     for start, name in renamed.items():
@@ -90,7 +109,8 @@ def _keep_defaults_out(draft: Draft, reading: Reading) -> None:
     """Keeps out what every rendered script exports. A module, a login shell or the submitter may have set it."""
     gpus = max((part.keys.get("gpus_per_node", 0) for part in reading.parts), default=0)
     for name in ("OMP_NUM_THREADS", "CUDA_DEVICE_ORDER") if gpus else ("OMP_NUM_THREADS",):
-        draft.keys.setdefault(f"env.{name}", f"${name}")
+        if not any(f"env.{name}" in part.keys for part in reading.parts):
+            draft.keys.setdefault(f"env.{name}", f"${name}")
     # torchrun would take it for its number of workers, also in a file that the script calls.
     if gpus > 1:
         draft.keys.setdefault("env.PET_NPROC_PER_NODE", UNSET)

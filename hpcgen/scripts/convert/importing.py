@@ -133,7 +133,7 @@ class _Importer:
                 omit += [option for option in part.generated if option not in replaced]
             if part.form == "both":
                 cleared = (key for key in part.keys if not key.startswith(("output", "error", "mail")))
-                own |= {key.partition(".")[0]: UNSET for key in cleared}
+                own |= {key.partition(".")[0]: UNSET for key in (*cleared, *part.away)}
         # Where the site has a default of its own, silence would mean that.
         of_site = {key for defaults in self.profile.defaults.values() for key in defaults.origins}
         keys = {"launcher": "none"} | keys
@@ -190,8 +190,8 @@ def _keys_ask_for_gpus(part: Part) -> bool:
 
 
 def _fall_back(parts: list[Part]) -> bool:
-    """Keeps more of each part as directives. False if all are raw already."""
-    open_parts = [part for part in parts if part.form != "raw"]
+    """Keeps more of each part as directives. False if none can give way any further."""
+    open_parts = [part for part in parts if part.form != "raw" and part.fallback != "keys"]
     for part in open_parts:
         part.form = part.fallback if part.form == "keys" else "raw"
     return bool(open_parts)

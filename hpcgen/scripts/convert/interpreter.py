@@ -34,7 +34,7 @@ def choose_interpreter(draft: Draft, reading: Reading) -> Interpreter:
     """Raises `HpcgenError` if no `shell` would do the same."""
     script = draft.script
     typed = script.lines[0][2:].partition(" #")[0] if script.text.startswith("#!") else ""
-    line = " ".join(typed.split()) or script.dialect.default_shell or "/bin/bash"
+    line = " ".join(typed.split()) or script.header.shell or script.dialect.default_shell or "/bin/bash"
     if re.search(r"""['"\\$]""", line):
         raise _refusal(script, "`shell` takes plain words, and the #! line has quotes or a variable")
     interpreter = _read(line)

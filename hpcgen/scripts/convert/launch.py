@@ -99,6 +99,8 @@ def _counts_agree(script: Script, launch: Launch, reading: Reading, ranks: int, 
     def agrees(name: str, value: str | None) -> bool:
         if on_srun and name in _ONLY_FOR_SRUN:
             return bool(re.fullmatch(r"\w*", value or ""))
+        if name.endswith(("hostfile", "machinefile", "-f")):
+            return script.is_host_file(value)
         is_all = re.fullmatch(rf'"?\$\{{?(?:{"|".join(script.dialect.task_counts)})\}}?"?', value or "")
         number = reading.tasks if is_all else script.constants.number(value)
         return name in expected and number == expected[name]

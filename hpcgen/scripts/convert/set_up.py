@@ -5,6 +5,7 @@ from typing import Any
 
 from hpcgen.errors import BadValue
 from hpcgen.resolve.shell_text import PORTABLE_VARIABLES
+from hpcgen.schedulers.reading import Reading
 from hpcgen.scripts.convert.draft import Draft, as_value
 from hpcgen.shell import quoting
 from hpcgen.shell.commands import Command
@@ -22,14 +23,20 @@ _STRICT_MODE = re.compile(r"set(?: -[eu]+| -[eu]*o (?:errexit|nounset|pipefail))
 _STOPS_AT_UNSET = re.compile(r" -[a-z]*u|nounset")
 _SET_BY_SCRIPT = frozenset({*WITH_DEFAULT, "PET_NPROC_PER_NODE"})
 _SURELY_SET = ("HOME", "USER", "PWD", "PATH", *PORTABLE_VARIABLES.values())
+_TO_SUBMISSION_FOLDER = re.compile(r'cd "?\$\{?HPCGEN_SUBMIT_DIR\}?"?')
+_NEEDS_FOLDER = re.compile(
+    r"""\bPWD\b|^(?:module use|source|\.|(?:conda|source) activate) ["']?[\w.][^\s/]*/|^module use ["']?[\w.]"""
+)
 _MODULE_NAME = re.compile(r"\w[\w./+@-]*")
 
 
-def take_set_up(draft: Draft, shell_options: str) -> None:
+def take_set_up(draft: Draft, reading: Reading, shell_options: str) -> None:
     """Takes lines for as long as they come in the order in which the keys run."""
     keys: dict[str, Any] = {}
     settings: list[str] = []
     stage, first_load = 0, None
+    # The keys run where the job was submitted, before it goes to its `workdir`.
+    moves = reading.starts_elsewhere and any("workdir" in part.keys for part in reading.parts)
     for command in draft.script.body.commands[:MAX_LINES]:
         if command.start < draft.start:
             continue
@@ -40,7 +47,10 @@ def take_set_up(draft: Draft, shell_options: str) -> None:
             settings.append(f"{line}\n")
             draft.start = end
             continue
-        if not (found := _as_key(words)):
+        if reading.starts_elsewhere and not moves and _TO_SUBMISSION_FOLDER.fullmatch(" ".join(words)):
+            draft.start = end
+            continue
+        if not (found := _as_key(words)) or (moves and _NEEDS_FOLDER.search(" ".join(words))):
             break
         key, value = found
         if _reads_a_default(command, keys) or _must_stay(key, draft, " ".join([shell_options, *settings])):

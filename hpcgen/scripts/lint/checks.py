@@ -63,6 +63,8 @@ def check_script(script: Script, reading: Reading) -> None:
     check_waits(script, calls)
     if is_own_shell:
         _check_warning(script, reading)
+        if script.dialect.check_body:
+            script.dialect.check_body(reading, script.body)
 
 
 def _check_shebang(script: Script) -> None:
@@ -70,6 +72,7 @@ def _check_shebang(script: Script) -> None:
         return
     shell = script.dialect.default_shell
     result = f"runs the script with {os.path.basename(shell)}, not bash" if shell else "refuses the script"
+    result = script.dialect.without_shebang or result
     message = f"the first line does not start with #!, so {script.scheduler.title} {result}"
     script.findings.error("no-shebang", 1, message, "Make `#!/bin/bash` the very first line.", mild=bool(shell))
 
@@ -79,10 +82,11 @@ def _check_text_of_directives(script: Script) -> None:
     for option, value, line in script.header.stated:
         if not value or option in script.header.unreadable or option in options.expanded:
             continue
-        if blank := PLACEHOLDER.search(value):
+        is_server = option in options.addresses and value.count("@") == 1
+        if blank := PLACEHOLDER.search(value.removeprefix("@") if is_server else value):
             if not (option in options.requirements and "*" in value):
                 findings.template(line, blank[0], mild=option in options.free_text)
-        elif variable := VARIABLE.search(value):
+        elif option not in script.header.expanded and (variable := VARIABLE.search(value)):
             findings.unexpanded(line, variable[0], f"{option} gets that very text", mild=option in options.remarks)
 
 

@@ -84,7 +84,7 @@ def _check_early_ranks(script: Script, reading: Reading) -> None:
         return
 
     def report(name: str, offset: int) -> None:
-        if not body.runs(offset) or (name == "SLURM_NODEID" and reading.nodes == 1):
+        if not body.runs(offset) or (name.endswith(("NODEID", "_NODENUM")) and reading.nodes == 1):
             return
         message = f"${name} is expanded once, before the launcher starts the ranks, so they all get the same value"
         remedy = f"Let each rank expand it: `LAUNCHER bash -c '... ${name}'`, or write `\\${name}` in text for a rank."
@@ -128,7 +128,8 @@ def _check_count(script: Script, reading: Reading, launch: Launch, line: int) ->
     total = script.constants.number(launch.total)
     if not total or not reading.tasks or total <= reading.tasks or launch.launcher in ("jsrun", "lrun", "horovodrun"):
         return
-    if reading.whole_nodes or any(_OWN_HOSTS.fullmatch(name) for name, _ in launch.options):
+    options = (name for name, value in launch.options if not script.is_host_file(value))
+    if reading.whole_nodes or any(map(_OWN_HOSTS.fullmatch, options)):
         return
     has_cpus = total <= (reading.cpus or total)
     if has_cpus and launch.launcher == "srun":

@@ -11,10 +11,10 @@ from hpcgen.scripts.lint.counts import CHORES, ranks_in_all
 from hpcgen.scripts.lint.starters import Starter, find_starter
 from hpcgen.scripts.source import Script
 
-_REMOTE_SHELLS = r"ssh|pdsh|clush|lsrun|lsgrun|parallel"
+_REMOTE_SHELLS = r"ssh|pdsh|clush|lsrun|lsgrun|pbs_tmrsh|parallel"
 # Another file may hold the launch, unless it only activates an environment.
 _MAY_REACH_NODES = re.compile(
-    rf"\b(?:{_REMOTE_SHELLS}|deepspeed|ray|dask)\b|hostfile|NODELIST|_HOSTS"
+    rf"\b(?:{_REMOTE_SHELLS}|deepspeed|ray|dask)\b|hostfile|NODELIST|NODEFILE|_HOSTS"
     r"|\bsource\b(?![^\n;&|]{0,200}[ /](?:activate|conda\.sh)\b)|(?<!/conda)\.sh\b"
 )
 _MONITORS = ("nvidia-smi", "rocm-smi", "dcgmi", "dstat", "vmstat", "iostat", "mpstat", "sar", "top")
