@@ -155,7 +155,12 @@ def test_a_pbs_mpirun_starts_one_world_on_slurm(slurm, mpi_hello):
 
 def test_an_lsf_array_runs_on_either_scheduler(cluster):
     script = bsub(
-        "-J a[2-3]", "-n 2", "-R span[hosts=1]", "-gpu num=1", "-o %J.%I", body="cd $LS_SUBCWD\necho got $LSB_JOBINDEX"
+        "-J a[2-3]",
+        "-n 2",
+        "-R span[hosts=1]",
+        "-gpu num=1",
+        "-o %J.%I.out",
+        body="cd $LS_SUBCWD\necho got $LSB_JOBINDEX",
     )
     finished = cluster.run(render(imported(script), cluster.profile))
     assert (finished.status, printed(finished.log, "got")) == (0, [["2"], ["3"]])

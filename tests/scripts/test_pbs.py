@@ -120,6 +120,12 @@ def test_the_launch_gives_the_tasks_that_a_chunk_leaves_out():
     assert "-l select=1:ncpus=8" in header(job, "pbs")
 
 
+def test_what_a_site_gives_unasked_is_asked_for_elsewhere():
+    script = qsub("-A a", "-l walltime=1:00:00", "-l select=2:system=polaris", SCATTER, body="mpiexec -n 8 --ppn 4 /a")
+    assert shape(keys(script, "polaris")) == (2, 4, 16, 4, None)
+    assert "leaves its CPUs, and perhaps GPUs, to the site" in import_notes(script)
+
+
 def test_totals_are_spread_over_the_sites_nodes(tmp_path):
     site = write_profile(tmp_path, TOTALS_SITE)
     script = qsub("-P a1", "-l ncpus=96,ngpus=8,mem=200gb,jobfs=1gb,wd", body="mpirun -np 8 --map-by numa ./a")

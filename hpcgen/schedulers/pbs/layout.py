@@ -29,6 +29,9 @@ class Layout:
         self.header, self.findings = reading.header, reading.header.findings
         self.settings = settings_of(site)
         self.generated = ("-l select",) if self.settings.request == "chunks" else ("-l ncpus", "-l ngpus", "-l mem")
+        self.rules = site and site.rules_for(site.queue_named(reading.queue or site.default_queue or ""))
+        self.node = site.node_for(self.rules) if site and self.rules else None
+        self.is_exclusive = False
         self.notes: list[str] = []
         self.is_exact = True
         """Whether the keys give PBS the same request."""
@@ -37,6 +40,7 @@ class Layout:
 
     def read(self) -> None:
         header = self.header
+        self.reading.whole_nodes = bool(self.rules and self.rules.whole_node)
         if not header.unreadable.isdisjoint(("-l select", "-l place", "-l nodes", "-l procs", *_TOTALS)):
             return
         if select := header.get("-l select"):
@@ -50,7 +54,8 @@ class Layout:
     def read_chunks(self, select: Stated) -> None:
         chunks, place = values.select(select.text), self.header.value("-l place", values.place) or Place()
         self.first, copies = chunks[0], sum(chunk.copies for chunk in chunks)
-        self.reading.whole_nodes = place.sharing.startswith("excl")
+        self.is_exclusive = place.sharing.startswith("excl")
+        self.reading.whole_nodes |= self.is_exclusive
         self.check_chunks(select, chunks, place)
         stated = self.header.all("-l select", "-l place")
         if any(chunk.resources != self.first.resources for chunk in chunks):
@@ -101,28 +106,36 @@ class Layout:
             self.reading.nodes = self.reading.gpus_per_node = None
 
     def cpus_of_a_node(self) -> int | None:
-        if not self.site:
-            return None
-        queue = self.site.queue_named(self.reading.queue or self.site.default_queue or "")
-        node = self.site.node_for(self.site.rules_for(queue))
-        return node.usable_cpus if node else None
+        return self.node.usable_cpus if self.node else None
+
+    def given(self, name: str) -> int:
+        """The CPUs or GPUs of a chunk. At some sites the header has no say, and the queue fixes them."""
+        if (stated := self.first.number(name)) or name in self.settings.resources or not self.rules:
+            return stated
+        whole = self.node if self.rules.whole_node else None
+        if name == "ngpus":
+            return self.rules.max_gpus_per_node or (whole and whole.gpus) or 0
+        busy = self.first.number("ompthreads") * (self.first.number("mpiprocs") or 1)
+        return busy or self.rules.max_cpus_per_node or (whole and whole.usable_cpus) or 0
 
     def add(self, stated: list[Stated], nodes: int, together: int, *, are_totals: bool = False) -> None:
         """`together` is the number of chunks on a node."""
         reading, chunk = self.reading, self.first
-        slots, gpus = (chunk.number("mpiprocs") or 1) * together, chunk.number("ngpus") * together
-        cpus = (chunk.number("ncpus") or 1) * together
+        slots, gpus = (chunk.number("mpiprocs") or 1) * together, self.given("ngpus") * together
+        cpus = (self.given("ncpus") or 1) * together
+        if not self.given("ncpus") and not are_totals:
+            self.notes.append("the chunk leaves its CPUs, and perhaps GPUs, to the site, and so does the job")
         tasks = self.tasks_per_node(nodes, slots, cpus, are_totals)
         self.is_exact &= not cpus % tasks and (are_totals or tasks == slots)
         reading.nodes, reading.ranks, reading.gpus_per_node = nodes, nodes * tasks, gpus or None
         reading.tasks = nodes * slots if chunk.number("mpiprocs") else None
-        reading.cpus = nodes * cpus if chunk.number("ncpus") else None
+        reading.cpus = nodes * cpus if self.given("ncpus") else None
         keys: dict[str, Any] = {"nodes": nodes, "tasks_per_node": tasks, "gpus_per_node": gpus or None}
         keys["cpus_per_task"] = divide_up(cpus, tasks) if reading.cpus else None
         if chunk.number("mem") >= MEGABYTE:
             reading.memory = Memory(divide_up(chunk.number("mem") * together, MEGABYTE))
             keys["memory"] = format_size(reading.memory.megabytes)
-        keys |= {"exclusive": reading.whole_nodes or None, "gpu.model": self.gpu_model() if gpus else None}
+        keys |= {"exclusive": self.is_exclusive or None, "gpu.model": self.gpu_model() if gpus else None}
         others = [name for name in chunk.resources if not self.is_said(name, keys)]
         features = [name for name in others if chunk.resources[name].lower() == "true"]
         keys["constraint"] = "&".join(features) or None
@@ -189,7 +202,8 @@ class Layout:
             findings.note("unknown-option", select.line, message, f"Did you mean `{_MEANT[name]}`?")
         cpus, of_node = min(chunk.number("ncpus") for chunk in chunks), self.cpus_of_a_node()
         is_process = cpus == 1 and not self.first.number("ngpus")
-        if copies > 1 and not place.arrangement and not is_process and not (of_node and 2 * cpus > of_node):
+        fills_host = (self.rules and self.rules.whole_node) or (of_node and 2 * cpus > of_node)
+        if copies > 1 and not (place.arrangement or is_process or fills_host):
             message = f"unless the site sees to it, PBS puts as many of the {copies} chunks on one host as fit"
             findings.note("one-host", select.line, message, "For a host each, add `-l place=scatter`.")
 
