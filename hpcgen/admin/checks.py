@@ -101,15 +101,14 @@ def _try_queue(profile: Profile, queue: str | None, report: Report) -> None:
         message = f"even the smallest job is refused, unless it sets `{breach.key}`: {breach.message}"
         key = f"queues.{queue}" if queue else "defaults"
         report.note("site-limit", key, message, "Check the defaults against the limits.")
-    write_script(plan)
-    _check_templates_shell(plan, report)
+    script = write_script(plan)
+    if profile.templates and bash_complaint(script):
+        _blame_template(plan, report)
 
 
-def _check_templates_shell(plan: Plan, report: Report) -> None:
+def _blame_template(plan: Plan, report: Report) -> None:
     """The parents' templates are tried first, so that the fault is laid at the one that brings it."""
     folders = plan.profile.templates
-    if not folders or not bash_complaint(write_script(plan)):
-        return
     for start in reversed(range(len(folders))):
         script = write_script(plan._replace(profile=dataclasses.replace(plan.profile, templates=folders[start:])))
         if complaint := bash_complaint(script):

@@ -123,19 +123,21 @@ def _gaps(ours: NodeType, real: NodeType) -> Iterator[_Gap]:
 
 
 def _compare_models(site: Site, live: Site, report: Report) -> None:
+    names_model = DESCRIPTORS[site.scheduler or ""].names_model
+
+    def require(key: str, asked: str | None, real: set[str]) -> None:
+        if asked and real and not any(names_model(asked, each) for each in real):
+            remedy = f"It has {', '.join(sorted(real))}."
+            report.error("cluster-differs", key, f"the cluster has no GPU `{asked}`", remedy)
+
+    probed = [(key, value) for model in live.gpu_models.values() for key, value in model if value]
     for name, model in site.gpu_models.items():
-        for key, value in model:
-            real = {getattr(each, key) for each in live.gpu_models.values()} - {None}
-            if value and real and not any(DESCRIPTORS[site.scheduler or ""].names_model(value, each) for each in real):
-                remedy = f"It has {', '.join(sorted(real))}."
-                report.error("cluster-differs", f"gpu_models.{name}.{key}", f"the cluster has no GPU `{value}`", remedy)
+        for key, asked in model:
+            require(f"gpu_models.{name}.{key}", asked, {value for each, value in probed if each == key})
     # A model with no entry goes to the scheduler under its own name.
-    real = {value for each in live.gpu_models.values() for _, value in each if value}
-    for kind, node in site.node_types.items() if real else ():
+    for kind, node in site.node_types.items():
         for name in sorted((node.models or set()) - site.gpu_models.keys()):
-            if not any(DESCRIPTORS[site.scheduler or ""].names_model(name, each) for each in real):
-                remedy = f"It has {', '.join(sorted(real))}."
-                report.error("cluster-differs", f"node_types.{kind}", f"the cluster has no GPU `{name}`", remedy)
+            require(f"node_types.{kind}", name, {value for _, value in probed})
 
 
 def _compare_settings(profile: Profile, live: Site, report: Report) -> None:
