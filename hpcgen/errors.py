@@ -162,6 +162,12 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return f"Did you mean `{guess}`?" if (guess := nearest(word, known)) else ""
 
 
+def either(choices: Iterable[str]) -> str:
+    """Like `a, b or c`."""
+    *others, last = list(choices) or [""]
+    return f"{', '.join(others)} or {last}" if others else last
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 

@@ -1,6 +1,6 @@
 # Check it:   hpcgen check job.yaml
 # See it:     hpcgen plan job.yaml
-# Submit it:  hpcgen render job.yaml | bsub    (or | sbatch)
+# Submit it:  hpcgen render job.yaml | bsub    (or | qsub, or | sbatch)
 # `hpcgen schema job` describes every key.
 
 # profile: slurm            # your site; `hpcgen profile list` shows them

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from hpcgen.cli.output import report
-from hpcgen.errors import Diagnostic, HpcgenError, Origin
+from hpcgen.errors import Diagnostic, HpcgenError, Origin, either
 from hpcgen.version import VERSION
 
 # Help panel -> command -> `module:name` under hpcgen.cli, of a function or of a Typer group.
@@ -53,7 +53,7 @@ def _root(
 def _summary() -> str:
     from hpcgen.spec.schedulers import BATCH_SYSTEMS, FALLBACK
 
-    titles = " or ".join(each.title for each in BATCH_SYSTEMS)
+    titles = either(each.title for each in BATCH_SYSTEMS)
     return f"Turn a YAML job into a script for {titles}: hpcgen render job.yaml | {FALLBACK.submitter}"
 
 

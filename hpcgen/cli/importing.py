@@ -5,13 +5,13 @@ from typing import Annotated
 import typer
 
 from hpcgen.cli.output import emit, report
-from hpcgen.errors import HpcgenError, Origin
+from hpcgen.errors import HpcgenError, Origin, either
 from hpcgen.files import display_name, read_bytes
 from hpcgen.scripts.convert import importing
 from hpcgen.scripts.source import DIALECTS
 from hpcgen.spec.profiles import load_profile
 
-_TITLES = " or ".join(dialect.scheduler.title for dialect in DIALECTS.values())
+_TITLES = either(dialect.scheduler.title for dialect in DIALECTS.values())
 
 
 def import_script(

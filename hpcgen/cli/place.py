@@ -9,7 +9,7 @@ import typer
 from rich.text import Text
 
 from hpcgen.cli.output import emit, emit_json, report
-from hpcgen.errors import BadValue, counted, note, refusal
+from hpcgen.errors import BadValue, counted, either, note, refusal
 from hpcgen.topology import picture
 from hpcgen.topology.assume import with_cores
 from hpcgen.topology.choose import Choice, Machine, Wanted, choose
@@ -84,7 +84,7 @@ def _by_machine(option: str, values: Sequence[str], names: Collection[str]) -> d
         try:
             if name not in names:
                 problem = f"no machine is named `{name}`" if name else f"`{value}` does not say which machine it means"
-                raise BadValue(problem, "Write " + " or ".join(f"`{known}={ids}`" for known in names) + ".")
+                raise BadValue(problem, "Write " + either(f"`{known}={ids}`" for known in names) + ".")
             used[name] = used[name].union(parse_ids(ids))
         except BadValue as error:
             raise refusal(str(error), error.remedy, key=option) from None

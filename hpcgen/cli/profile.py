@@ -8,7 +8,7 @@ import typer
 from hpcgen.admin.showing import show
 from hpcgen.cli.options import ProfilesOption
 from hpcgen.cli.output import emit, report
-from hpcgen.errors import HpcgenError, Report, printable, refusal
+from hpcgen.errors import HpcgenError, Report, either, printable, refusal
 from hpcgen.schedulers import optional_part
 from hpcgen.spec.documents import Document
 from hpcgen.spec.profile_choice import choose_profile
@@ -56,7 +56,7 @@ def show_profile(
 def probe() -> None:
     """Print a profile for the cluster that this machine submits to. It submits nothing."""
     if not (scheduler := scheduler_here()):
-        submitters = " or ".join(each.submitter for each in BATCH_SYSTEMS)
+        submitters = either(each.submitter for each in BATCH_SYSTEMS)
         raise refusal(f"there is no {submitters} on PATH", "Run this on a login node of the cluster.")
     if not (module := optional_part(scheduler.name, "probe")):
         raise refusal(f"hpcgen cannot probe {scheduler.title}", f"Start a profile with `extends: {scheduler.name}`.")

@@ -6,7 +6,7 @@ from pathlib import Path
 from hpcgen.admin.goldens import Outcome, compare, orphans
 from hpcgen.admin.suites import Suite, find_suites
 from hpcgen.cli.output import emit, report
-from hpcgen.errors import Report, counted, refusal
+from hpcgen.errors import Report, counted, either, refusal
 from hpcgen.spec.schedulers import DESCRIPTORS
 
 
@@ -59,7 +59,7 @@ def _for_this_cluster(suites: list[Suite]) -> Suite:
     submitters = [DESCRIPTORS[suite.profile.scheduler].submitter for suite in suites]
     here = [suite for suite, submitter in zip(suites, submitters, strict=True) if shutil.which(submitter)]
     if not here:
-        missing = " or ".join(dict.fromkeys(filter(None, submitters))) or "scheduler"
+        missing = either(dict.fromkeys(filter(None, submitters))) or "scheduler"
         raise refusal(f"there is no {missing} on PATH", "Run this on a login node of the cluster, or leave out --live.")
     if here[1:]:
         names = ", ".join(suite.profile.name for suite in here)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Container
 
 from hpcgen import containers
-from hpcgen.errors import Report, counted
+from hpcgen.errors import Report, counted, either
 from hpcgen.model import Plan
 from hpcgen.resolve.shell_text import other_shell
 from hpcgen.resolve.torch_patch import check_torch_patch
@@ -165,7 +165,7 @@ def _check_gpus(plan: Plan, own_keys: Container[str], report: Report) -> None:
         remedy = "Use `gpu.mps: true`, or one GPU per rank with `gpu.visible: own`."
         report.error("conflict", "gpu.mps", "with a daemon for each GPU, a rank can reach only one GPU", remedy)
     if gpu.mps == "per_socket" and not plan.scheduler.starts_mps:
-        others = " or ".join(each.title for each in BATCH_SYSTEMS if each.starts_mps)
+        others = either(each.title for each in BATCH_SYSTEMS if each.starts_mps)
         report.note(
             "approximated", "gpu.mps", f"only {others} starts a daemon for each socket; here there is one for each node"
         )

@@ -64,16 +64,21 @@ def _check_axis(plan: Plan, axis: Axis, report: Report) -> None:
 def _check_size(plan: Plan, array: Array, report: Report, force: bool) -> None:
     shift = max(0, plan.scheduler.first_index - (0 if plan.job.sweep else array.first))
     highest = plan.site.max_array_index - shift
-    if array.last <= highest:
+    if (array.size - 1 if plan.scheduler.limits_array_size else array.last) <= highest:
         if shift:
             message = f"{plan.scheduler.title} counts from 1, so its job lists and log names show HPCGEN_INDEX + 1"
             report.note("index-shift", "sweep" if plan.job.sweep else "array", message)
         return
     limit = f"the site's highest array index is {plan.site.max_array_index}"
+    if plan.scheduler.limits_array_size:
+        limit = f"the site takes {highest + 1:,}"
     if sweep := plan.job.sweep:
         pack = divide_up(sweep.size, max(1, highest + 1))
         remedy = f"`pack: {pack}` runs {pack} combinations in turn in each element; allow for that in `walltime`."
         report_breach(report, Breach("sweep", f"this makes {array.last + 1:,} elements, but {limit}", remedy), force)
+    elif plan.scheduler.limits_array_size:
+        remedy = "Split the array, or use `sweep` with `pack`."
+        report_breach(report, Breach("array", f"this makes {array.size:,} elements, but {limit}", remedy), force)
     else:
         remedy = f"Keep the indices to {highest}, or use `sweep` with `pack`."
         report_breach(report, Breach("array", f"{array.last} is too high: {limit}", remedy), force)

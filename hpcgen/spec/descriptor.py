@@ -45,6 +45,8 @@ class Descriptor:
     """Whether it sets resources aside, and runs arrays."""
     starts_mps = False
     first_index = 0
+    limits_array_size = False
+    """Whether `max_array_index` limits the number of elements, to one more than it, and not their indices."""
     launchers: frozenset[str] = frozenset()
     """Those that come with it."""
     remote_shells: frozenset[str] = frozenset()

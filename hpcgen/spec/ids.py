@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from hpcgen.errors import BadValue
+from hpcgen.errors import BadValue, either
 from hpcgen.spec.descriptor import Descriptor
 
 _NUMBER = "[0-9]{1,9}"
@@ -37,7 +37,7 @@ class JobId(NamedTuple):
                 indices = found["index"] or found["spans"] or ""
                 element = str(int(indices)) if indices.isdigit() else indices and f"[{indices}]"
                 return JobId(found["job"], element, found["before"] or found["after"])
-        examples = " or ".join(dict.fromkeys(each.id_example for each in schedulers))
+        examples = either(dict.fromkeys(each.id_example for each in schedulers))
         raise BadValue(f"`{text}` is not a job id", f"Write it as `hpcgen submit` printed it, like {examples}.")
 
     @property

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hpcgen.errors import HpcgenError, Origin, Report, refusal
+from hpcgen.errors import HpcgenError, Origin, Report, either, refusal
 from hpcgen.spec.documents import MAX_VALUES, Document
 from hpcgen.spec.job import Job
 from hpcgen.spec.layers import for_scheduler, merge, subdocument
@@ -86,7 +86,7 @@ def _assemble(documents: list[Document], parents: tuple[str, ...], as_parent: bo
         for each in BATCH_SYSTEMS:
             _job_defaults(documents[::-1], site, each.name, report)
     else:
-        starts = " or ".join(f"`extends: {each.name}`" for each in BATCH_SYSTEMS)
+        starts = either(f"`extends: {each.name}`" for each in BATCH_SYSTEMS)
         report.error("bad-profile", "", "the profile names no scheduler", f"Start it with {starts}.")
     report.raise_errors()
     paths = tuple(source.file for source in documents)

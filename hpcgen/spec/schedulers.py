@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Iterable
 
+from hpcgen.errors import either
 from hpcgen.files import PACKAGE
 from hpcgen.spec.descriptor import Descriptor
 
@@ -25,7 +26,7 @@ NO_SCHEDULER = next(each for each in DESCRIPTORS.values() if not each.allocates)
 
 def sections(descriptors: Iterable[Descriptor]) -> str:
     """Their sections of a job, for a message."""
-    return " or ".join(f"`{each.name}:`" for each in descriptors)
+    return either(f"`{each.name}:`" for each in descriptors)
 
 
 def belongs_elsewhere(name: str) -> str:

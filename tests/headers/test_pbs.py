@@ -119,3 +119,9 @@ def test_a_value_reads_back_or_is_refused(text):
 def test_a_users_text_stays_text(pbs, text):
     request = understood(pbs, JOB | {"account": text, "name": text})
     assert (request.stored["Account_Name"], request.queue) == (text, "workq")
+
+
+def test_the_site_limits_the_number_of_elements_and_not_their_indices(pbs, tmp_path):
+    profile = write_profile(tmp_path, "extends: pbs\nmax_array_index: 10")
+    assert list(understood(pbs, JOB | {"array": "20000-20010"}, profile).indices) == list(range(20000, 20011))
+    assert "12 elements, but the site takes 11" in refusal(JOB | {"array": "0-11"}, profile)

@@ -250,7 +250,7 @@ HOSTS:  h2 secret/
 def test_without_a_scheduler_or_its_answer_nothing_is_printed(tmp_path):
     absent = cli("profile", "probe", env={"PATH": os.devnull})
     assert (absent.returncode, absent.stdout) == (1, "")
-    assert "no bsub or sbatch" in absent.stderr
+    assert "no bsub, qsub or sbatch" in absent.stderr
     down = probe_with(tmp_path, {"sbatch": "", "scontrol ping": ""})
     assert (down.returncode, down.stdout, down.stderr) == (1, "", "error: scontrol ended with status 1\n")
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from hpcgen.admin.selftest.findings import Findings, Rank
 from hpcgen.admin.selftest.job import ENV_VALUE, SETUP_VALUE, compilers
-from hpcgen.errors import counted
+from hpcgen.errors import counted, either
 from hpcgen.model import Plan
 from hpcgen.units import format_ids
 
@@ -157,7 +157,7 @@ def _near(plan: Plan, findings: Findings) -> Outcome:
             )
             remedy = _why_unbound(plan, rank)
             if bound and plan.bind == "gpu":
-                ways = " or ".join((*plan.scheduler.near_hints, "`defaults.exclusive: true`"))
+                ways = either((*plan.scheduler.near_hints, "`defaults.exclusive: true`"))
                 remedy = f"The job got too few cores there. Add {ways}."
             return Outcome("FAILED", detail, remedy)
     if unplaced := next((rank for rank in findings.ranks if not rank.near), None):

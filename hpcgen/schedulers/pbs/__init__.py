@@ -53,6 +53,7 @@ class PbsDescriptor(Descriptor):
     submitter = "qsub"
     submit_hint = "qsub FILE"
     witness = "pbs_tmrsh"  # Slurm, Torque and Grid Engine all have a qsub
+    limits_array_size = True
     launchers = frozenset({"pals"})
     remote_shells = frozenset({"pbsdsh", "pbs_tmrsh"})
     variables = re.compile(r"PBS_\w+")

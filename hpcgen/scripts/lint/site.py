@@ -5,6 +5,7 @@ from hpcgen.model import Request
 from hpcgen.resolve.limits import breaches
 from hpcgen.schedulers.reading import Reading
 from hpcgen.spec.profiles import Profile
+from hpcgen.spec.schedulers import DESCRIPTORS
 from hpcgen.spec.site import Site
 from hpcgen.units import divide_up
 
@@ -33,9 +34,13 @@ def check_site(reading: Reading, profile: Profile) -> None:
     for key in site.rules_for(queue).require:
         if key in _REQUIRABLE and key not in given and not (key == "queue" and site.default_queue):
             findings.error("site-limit", None, f"this site refuses a job with no {key}", "Add its directive.")
-    if reading.array and reading.array.last > site.max_array_index:
-        message = f"the index {reading.array.last} is over the limit of {site.max_array_index} at this site"
-        findings.error("site-limit", reading.line_of("array"), message, "Split the array.")
+    if array := reading.array:
+        what, value, limit = "index", array.last, site.max_array_index
+        if DESCRIPTORS[profile.scheduler].limits_array_size:
+            what, value, limit = "size", array.size, limit + 1
+        message = f"the {what} {value} is over the limit of {limit} at this site"
+        if value > limit:
+            findings.error("site-limit", reading.line_of("array"), message, "Split the array.")
 
 
 def _request(reading: Reading, site: Site) -> Request:

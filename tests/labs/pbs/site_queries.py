@@ -1,5 +1,6 @@
 """qstat -Q, qstat -B and pbsnodes."""
 
+import math
 import time
 from collections import Counter
 
@@ -37,6 +38,7 @@ def show_queues(scheduler, names):
             record |= _group(f"resources_{limit}", getattr(queue, limit))
         record |= {"route_destinations": ",".join(queue.route_to)} if queue.route_to else _assigned(jobs)
         record |= {"max_run": f"[u:PBS_GENERIC={queue.max_run}]"} if queue.max_run else {}
+        record |= {} if queue.route_to else {"kill_delay": math.ceil(scheduler.site.kill_delay)}
         records[name] = record | {"enabled": str(queue.enabled), "started": "True"}
     return records
 
