@@ -112,7 +112,9 @@ class Cluster(abc.ABC):
         except TimeoutError as error:
             raise TimeoutError(f"job {job} has not ended: {error}\n{self._describe(job)}") from None
         status, state = max(self._outcomes(job), key=lambda pair: (pair[1] not in ("COMPLETED", "DONE"), pair[0] or 0))
-        return Finished(str(job), status, state, self.log(job))
+        done = Finished(str(job), status, state, self.log(job))
+        print(f"job {job}, {state}:", ascii(done.log[-6000:]).replace("\\n", "\n"))  # pytest shows it if the test fails
+        return done
 
     def processes(self, marker):
         """The ids of live processes, on any node, whose command line holds the marker."""

@@ -16,6 +16,10 @@ int main(int argc, char **argv) {
     char host[256];
     const char *gpus = getenv("CUDA_VISIBLE_DEVICES");
 
+    /* Open MPI 4.1 can, rarely, crash in MPI_Init. Keep it from the optional parts in which that is known to happen. */
+    setenv("PMIX_MCA_gds", "hash", 0);
+    setenv("OMPI_MCA_pml", "ob1", 0);
+    setenv("OMPI_MCA_btl", "self,tcp", 0);
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
