@@ -44,7 +44,8 @@ def test_a_chain_whose_first_job_fails(user):
     waiter = user.start("submit", *files, files[1], "--chain", "--wait")
     first, second, third = (waiter.stdout.readline().strip() for _ in range(3))
     rescue = user.submit(user.job("c.yaml", after={"failed": first}, command="echo ran rescue >> events"))
-    always = user.submit(user.job("d.yaml", after={"any": [first, second]}, command="echo ran always >> events"))
+    ended = [first] if user.cluster.profile == "pbs" else [first, second]  # PBS deletes all behind a deleted job
+    always = user.submit(user.job("d.yaml", after={"any": ended}, command="echo ran always >> events"))
     [waiting] = user.status(second)
     assert waiting["state"] == "pending"
     assert "ependency" in waiting["reason"]

@@ -173,6 +173,8 @@ def test_it_can_launch_and_stop_what_setup_has_started(tmp_path):
 @pytest.mark.parametrize("launcher", ["none", "native"])
 def test_it_waits_for_a_program_that_saves(cluster, launcher):
     cluster.alone()  # the grace is a few seconds
+    if cluster.profile == "pbs":
+        cluster.configure(kill_delay=10)
     keys = {"nodes": 2, "launcher": cluster.own_launcher} if launcher == "native" else {}
     saver = cluster.program("saver", SAVER)
     job = {"command": f"{saver}; echo AFTER it", "cleanup": f"{ENDING}; cat saved.* >kept"}

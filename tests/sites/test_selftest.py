@@ -71,7 +71,7 @@ def test_with_a_topology_every_check_passes(cluster):
     output, checks = selftest(cluster, "mpi: openmpi\nprograms: {openmpi: mpirun.openmpi}", mpi=True)
     assert len(checks["passed"]) == 7, output
     assert "built with mpicc.openmpi" in output
-    assert re.search(r"^0 +n1 +[02] +\S+:00.0 +1 +1 *$", output, re.MULTILINE)
+    assert re.search(r"^0 +n1 +([02]|GPU-\S+) +\S+:00.0 +1 +1 *$", output, re.MULTILINE)
 
 
 @pytest.mark.parametrize(("compiler", "plugin"), [("openmpi", "pmi2"), ("mpich", "pmix")])

@@ -27,8 +27,6 @@ hpcgen_launch() (
     hpcgen_program=(bash --norc -eo pipefail -c '"$@"' command "$@") hpcgen_who="the launch on $HOSTNAME"
     hpcgen_record=$PWD/.hpcgen-failure-$HOSTNAME-$BASHPID$RANDOM hpcgen_stage='' hpcgen_folder=$PWD
     export hpcgen_stage=$(hpcgen_pack)
-    # pbs_tmrsh knows a host only by its name in the node file, and takes a task for finished when it detaches.
-    export {OMPI_MCA_orte,PRTE_MCA_prte}_{keep_fqdn_hostnames,leave_session_attached}=1
     # Open MPI sends other hosts only the variables that it is told to. The scheduler sets its own there.
     mapfile -t hpcgen_names < <(env -0 | LC_ALL=C sed -z 's/=.*//' | tr '\0' '\n' |
         grep -Evx 'PBS_(NODENUM|NODEFILE|TASKNUM|JOBCOOKIE|MOMPORT)|NCPUS|SHLVL|_|.*,.*' | sed 's/^/-x\n/')

@@ -47,7 +47,7 @@ hpcgen_node() { # runs once on each host, and starts its ranks
     [[ $HOSTNAME != "$hpcgen_home" ]] || eval "$hpcgen_held"
     [[ -w ${XDG_RUNTIME_DIR-} ]] || unset XDG_RUNTIME_DIR
     [[ -w ${TMPDIR:-/tmp} ]] || mkdir -m 700 -- "$TMPDIR" 2>/dev/null || unset TMPDIR
-    ulimit -Sx $((hpcgen_mark = $(ulimit -Sx) % 10**8 * 10**7 + 10**6 + BASHPID)) # extends any that is inherited
+    ulimit -Sx $((hpcgen_mark = $(ulimit -Sx) * 10 + 1)) # extends the launch's mark
     trap 'hpcgen_end_stage $? "${hpcgen_starter:-the start of the ranks}"' EXIT
     [[ $PWD == "$hpcgen_folder" ]] || cd -- "$hpcgen_folder" || hpcgen_die "cannot enter the folder $hpcgen_folder"
     [[ " $HPCGEN_HOSTS " == *" $1 "* ]] || hpcgen_die "$1 is not one of $HPCGEN_HOSTS"
@@ -112,7 +112,7 @@ hpcgen_pack() { # other hosts cannot see this file, so its settings and function
 # hpcgen_on_hosts FUNCTION HOSTS. pbs_tmrsh passes on no variable and no signal, and neither does PBS to other hosts.
 # It also cuts an argument at its first newline, and every user can read those. So all goes through a private folder.
 hpcgen_on_hosts() (
-    ulimit -Sx $((hpcgen_mark = $(ulimit -Sx) % 10**8 * 10**7 + 10**6 + BASHPID)) # extends any that is inherited
+    ulimit -Sx $((hpcgen_mark = $(ulimit -Sx) % 10**8 * 10**6 + 9 * 10**5 + BASHPID % 10**5)) # extends the job's mark
     trap hpcgen_heard=1 HUP INT TERM USR1 USR2
     hpcgen_link=$(mktemp -d "$HPCGEN_SUBMIT_DIR/.hpcgen-XXXXXX" 2>/dev/null || mktemp -d "$HOME/.hpcgen-XXXXXX") ||
         hpcgen_die "cannot make a folder that the other hosts see"

@@ -1,5 +1,7 @@
 """The variables that PBS and its cgroups hook give a process."""
 
+import uuid
+
 from .site import USER
 
 AUX = "/var/spool/pbs/aux"
@@ -17,7 +19,7 @@ def job_variables(job, shares, host, home):
         "NCPUS": threads,
         "OMP_NUM_THREADS": threads,
         "PBS_ENVIRONMENT": "PBS_BATCH",
-        "PBS_JOBCOOKIE": f"{job.number:032X}",
+        "PBS_JOBCOOKIE": uuid.uuid5(uuid.NAMESPACE_URL, f"{home}/{job.id}").hex.upper(),
         "PBS_JOBDIR": str(home),
         "PBS_JOBID": job.id,
         "PBS_JOBNAME": request.name,

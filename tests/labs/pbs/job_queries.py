@@ -1,5 +1,8 @@
 """qstat for jobs, and qselect."""
 
+import os
+import pwd
+
 from .directives import read_command_line
 from .formats import as_json, as_text
 from .scheduler import JOB_ID, full_id
@@ -92,7 +95,7 @@ def _is_selected(job, options, with_history):
         (not job.elements if "T" in options else not job.array)
         and ("J" not in options or job.request.indices is not None)
         and (job.state == "F" if "H" in options else with_history or job.state != "F")
-        and USER in options.get("u", USER).split(",")
+        and not {USER, pwd.getpwuid(os.getuid()).pw_name}.isdisjoint(options.get("u", USER).split(","))
         and job.state in options.get("s", job.state)
         and job.request.name == options.get("N", job.request.name)
         and job.request.queue == options.get("q", job.request.queue)
