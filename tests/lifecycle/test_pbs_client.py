@@ -1,5 +1,7 @@
 """The PBS client, on what OpenPBS printed and on the stand-in."""
 
+import json
+
 import pytest
 
 from hpcgen.errors import HpcgenError
@@ -69,6 +71,17 @@ def test_invalid_json_costs_no_job(fake):
     fake("qstat", f"[[ $* == *json* ]] && cat {invalid} || cat {text}")
     assert CLIENT.records([JobId("352.head")]) == recorded("running")
     assert recorded("odd-values")[0].state == "suspended"
+
+
+def test_without_history_an_element_that_has_ended_is_not_taken_for_a_success(fake):
+    rows = {
+        "7[1].head": {"job_state": "X", "substate": 92, "comment": "Subjob finished"},
+        "7[2].head": {"job_state": "R"},
+    }
+    no_history = "qstat: PBS is not configured to maintain job history"
+    listing = json.dumps({"timestamp": 1, "Jobs": rows})
+    fake("qstat", f"[[ $1 == -x ]] && echo {no_history} >&2 || echo '{listing}'")
+    assert [(each.id, each.state) for each in CLIENT.records([JobId("7[].head")])] == [("7[].head_2", "running")]
 
 
 def test_a_server_that_is_down_is_not_taken_for_a_job_that_is_gone(fake):

@@ -116,6 +116,15 @@ def test_a_job_does_not_follow_an_array_whose_last_element_alone_succeeded(pbs):
     assert (done.status, printed(done.log, "RAN"), f"job {array} has not succeeded" in done.log) == (1, [], True)
 
 
+def test_nor_one_with_an_element_that_was_deleted_before_it_ran(pbs):
+    array = pbs.submit(render({"array": "1-3%1", "command": "touch up; until [[ -e go ]]; do sleep 0.1; done"}, "pbs"))
+    waiting = [pbs.submit(render({"after": {how: array}, "command": "true"}, "pbs")) for how in ("ok", "failed")]
+    wait_until((pbs.folder / "up").exists)
+    pbs.cancel(array.replace("[]", "[2]"))
+    (pbs.folder / "go").touch()
+    assert [pbs.wait(job).status == 0 for job in waiting] == [False, True]
+
+
 def test_a_container_on_each_host(pbs):
     pbs.program("apptainer", '#!/bin/bash\nwhile [[ $1 != image.sif ]]; do shift; done\nINSIDE=yes exec "${@:2}"\n')
     done = pbs.run(render(TWO | {"container": {"image": "image.sif"}, "command": f"{REPORT} $INSIDE"}, "pbs"))

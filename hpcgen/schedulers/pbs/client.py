@@ -8,7 +8,15 @@ from hpcgen.schedulers.client import Client, Record
 from hpcgen.schedulers.commands import Answer, ask
 from hpcgen.schedulers.pbs import DESCRIPTOR
 from hpcgen.schedulers.pbs.listing import Row, listed
-from hpcgen.schedulers.pbs.records import Id, first_number, may_have_successor, record, records_from, restarts
+from hpcgen.schedulers.pbs.records import (
+    Id,
+    first_number,
+    is_made_up,
+    may_have_successor,
+    record,
+    records_from,
+    restarts,
+)
 from hpcgen.spec.ids import JobId, spans
 
 _AT_ONCE = 500
@@ -75,6 +83,7 @@ def _rows(ids: Sequence[str]) -> dict[str, Row]:
         found, answer = listed(["qstat", "-x", "-t", "-f"], "Jobs", some)
         if _NO_HISTORY in answer.words:
             found, answer = listed(["qstat", "-t", "-f"], "Jobs", some)
+            found = {name: row for name, row in found.items() if not is_made_up(row)}
         _unless_gone(answer)
         rows |= found
     return rows

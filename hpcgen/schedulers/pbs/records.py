@@ -61,6 +61,11 @@ def may_have_successor(row: Row) -> bool:
     return f"Variable_List.{logs.CONTINUES}" in row and row.get("Exit_status") in ("0", str(REQUEUE_STATUS))
 
 
+def is_made_up(row: Row) -> bool:
+    """PBS shows an element as a success if it keeps nothing of it: it never ran, or the site has no history."""
+    return row.get("comment") == "Subjob finished" and "exec_host" not in row
+
+
 def record(id: Id, row: Row, array: Row) -> Record:
     state, status = _outcome(row, is_array=id.element == "")
     # An element that waits is shown as queued, even while its array is held.
@@ -90,6 +95,8 @@ def record(id: Id, row: Row, array: Row) -> Record:
 def _outcome(row: Row, *, is_array: bool) -> tuple[State, int | None]:
     if (letter := row.get("job_state", "")) not in ("F", "X"):
         return _STATES.get(letter, "running"), None
+    if is_made_up(row):
+        return "cancelled", None
     # A job that is deleted for its dependency has the substate of a success. A killed one may have the status 0.
     if (status := int(row["Exit_status"]) if "Exit_status" in row else None) is None:
         return "cancelled", None
@@ -104,6 +111,8 @@ def _outcome(row: Row, *, is_array: bool) -> tuple[State, int | None]:
 
 
 def _reason(row: Row, state: State) -> str:
+    if is_made_up(row):
+        return "PBS has no record that it ran"
     # These say only what the other columns do.
     comment = re.sub(r"^Job (?:run|Array Began) at .*?(?: and (?:finished$|failed$)?|$)", "", row.get("comment", ""))
     if comment or not (depend := re.search(r"after\w*:.*", row.get("depend", ""))):

@@ -82,6 +82,8 @@ class Job:
                 shown |= {"array_id": self.array.id, "array_index": self.index}
                 for name in ("Output_Path", "Error_Path"):
                     shown[name] = shown[name].replace("^array_index^", str(self.index))
+            elif self.outcome:  # PBS keeps nothing of it, and makes up a success
+                shown |= {"substate": FINISHED, "comment": "Subjob finished", "Exit_status": self.array.exit_status}
         names = sorted(shown, key=lambda name: _RANKS[name.partition(".")[0]])
         return {name: shown[name] for name in names if shown[name] is not None}
 
