@@ -19,9 +19,9 @@ def trial_job(site: Site, queue: str | None, nodes: int, gpus_per_node: int) -> 
     job = {"nodes": nodes, "gpus_per_node": gpus, "launcher": "mpi"}
     if rules.min_cpus and (cpus := divide_up(rules.min_cpus, nodes)) > max(gpus * (rules.cpus_per_gpu or 1), 1):
         job |= {"cpus_per_task": divide_up(cpus, gpus or 1)}
-    cpus = [site.node_types[name].usable_cpus for name in rules.node]
-    if nodes > 1 and site.settings.fills_nodes and installed and cpus[0]:
-        job |= {"gpus_per_node": installed, "cpus_per_task": cpus[0] // installed}
+    sizes = [site.node_types[name].usable_cpus for name in rules.node]
+    if nodes > 1 and site.settings.fills_nodes and installed and sizes[0]:
+        job |= {"gpus_per_node": installed, "cpus_per_task": sizes[0] // installed}
     if ("memory" in rules.require or site.settings.needs_memory) and not rules.memory_per_gpu:
         job |= {"memory": "4GB"}
     return job | {"queue": queue} if queue else job
