@@ -73,6 +73,12 @@ def test_invalid_json_costs_no_job(fake):
     assert recorded("odd-values")[0].state == "suspended"
 
 
+def test_nor_does_json_that_holds_only_the_first(fake):
+    first, text = RECORDED / "qstat-running.json", RECORDED / "qstat-f-running.txt"
+    fake("qstat", f"[[ $* == *json* ]] && cat {first} || {{ cat {text}; sed s/352/353/ {text}; }}")
+    assert [each.id for each in CLIENT.records([JobId("352.head"), JobId("353.head")])] == ["352.head", "353.head"]
+
+
 def test_without_history_an_element_that_has_ended_is_not_taken_for_a_success(fake):
     rows = {
         "7[1].head": {"job_state": "X", "substate": 92, "comment": "Subjob finished"},

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from hpcgen.schedulers.commands import Answer, ask
@@ -15,14 +15,19 @@ _VARIABLE = re.compile(r"(\w+)=((?:\\.|[^,\\])*)")
 
 
 def listed(words: list[str], section: str, names: list[str] | None = None) -> tuple[dict[str, Row], Answer]:
-    """PBS's JSON can be invalid, for one odd variable of one job, and old releases have none. Then its text is read."""
+    """Reads the text where the JSON fails: one odd variable spoils it, and with -x it may hold only the first job."""
     answer = ask([*words, "-F", "json", *(names or ())])
     if answer.status is None:
         raise answer.failure()
-    if (rows := from_json(answer.stdout, section)) is not None:
+    rows = from_json(answer.stdout, section)
+    if rows is not None and _without_server(names or ()) <= _without_server([*rows, *answer.stderr.split()]):
         return rows, answer
     answer = ask([*words, *(names or ())])
     return from_text(answer.stdout), answer
+
+
+def _without_server(names: Iterable[str]) -> set[str]:
+    return {name.partition(".")[0] for name in names}
 
 
 def from_json(text: str, section: str) -> dict[str, Row] | None:
