@@ -85,7 +85,7 @@ def test_without_history_an_element_that_has_ended_is_not_taken_for_a_success(fa
         "7[2].head": {"job_state": "R"},
     }
     no_history = "qstat: PBS is not configured to maintain job history"
-    listing = json.dumps({"timestamp": 1, "Jobs": rows})
+    listing = json.dumps({"timestamp": 1, "Jobs": {"7[].head": {"job_state": "B"}} | rows})
     fake("qstat", f"[[ $1 == -x ]] && echo {no_history} >&2 || echo '{listing}'")
     assert [(each.id, each.state) for each in CLIENT.records([JobId("7[].head")])] == [("7[].head_2", "running")]
 
