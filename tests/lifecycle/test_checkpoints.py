@@ -390,7 +390,10 @@ def test_on_pbs_jobs_wait_for_the_last_run_and_cancel_finds_it(user_of):
     user.await_events("ready", 1)
     warn(user, first)
     user.await_events("ready", 2)
+    user.cluster.wait(first)
     waiting.append(user.submit(user.job(after=first, command="echo ran late >>events")))
+    piped = user.cluster.submit(render({"after": first, "command": "echo ran piped >>events"}, "pbs"))
+    assert user.cluster.wait(piped).status != 0
     [record] = wait_until(lambda: [each for each in user.status(first) if each["reason"]])
     assert (record["id"], record["state"], user.events("ran")) == (first, "running", [])
     assert [each["state"] for each in user.status(*waiting)] == ["pending"] * 3

@@ -13,6 +13,7 @@ from hpcgen.schedulers.pbs.records import (
     first_number,
     is_made_up,
     may_have_successor,
+    name_of,
     record,
     records_from,
     restarts,
@@ -80,9 +81,10 @@ def _unless_gone(answer: Answer) -> None:
 def _rows(ids: Sequence[str]) -> dict[str, Row]:
     rows: dict[str, Row] = {}
     for some in (list(ids[start : start + _AT_ONCE]) for start in range(0, len(ids), _AT_ONCE)):
-        found, answer = listed(["qstat", "-x", "-t", "-f"], "Jobs", some)
+        # Without -E, qstat connects anew for each job, and soon runs out of ports.
+        found, answer = listed(["qstat", "-x", "-E", "-t", "-f"], "Jobs", some)
         if _NO_HISTORY in answer.words:
-            found, answer = listed(["qstat", "-t", "-f"], "Jobs", some)
+            found, answer = listed(["qstat", "-E", "-t", "-f"], "Jobs", some)
             found = {name: row for name, row in found.items() if not is_made_up(row)}
         _unless_gone(answer)
         rows |= found
@@ -100,7 +102,7 @@ def _selected(*options: str) -> list[str]:
 def _successors(rows: dict[str, Row]) -> Iterator[tuple[str, tuple[Id, Row]]]:
     """For each job that has submitted itself again after a checkpoint: its record's id, and the latest of its line."""
     requeued = {Id.parse(name): row for name, row in rows.items() if may_have_successor(row)}
-    names = {row.get("Job_Name", "") for row in requeued.values()}
+    names = {name_of(row) for row in requeued.values()}
     others = _rows([id for name in names for id in _selected("-N", name)])
     ordered = sorted(((Id.parse(name), row) for name, row in others.items()), key=lambda pair: restarts(pair[1]))
     latest = {(first_number(id, row), id.element): (id, row) for id, row in ordered if restarts(row)}

@@ -9,6 +9,7 @@ from hpcgen.schedulers.pbs import logs
 from hpcgen.schedulers.pbs.resources import resources
 
 MAX_NAME = 230
+_LONGEST_STEM = 200  # a job that submits itself again adds to its name
 
 
 def directives(plan: Plan, report: Report) -> list[Directive]:
@@ -30,7 +31,7 @@ def directives(plan: Plan, report: Report) -> list[Directive]:
 
 def legal_name(name: str) -> str:
     """It also starts the default log's name."""
-    return re.sub(r"[^\w.+-]+", "_", file_stem(name), flags=re.ASCII)[:MAX_NAME]
+    return re.sub(r"[^\w.+-]+", "_", file_stem(name), flags=re.ASCII)[:_LONGEST_STEM]
 
 
 def _name(plan: Plan, report: Report) -> str:

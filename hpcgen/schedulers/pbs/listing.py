@@ -20,14 +20,14 @@ def listed(words: list[str], section: str, names: list[str] | None = None) -> tu
     if answer.status is None:
         raise answer.failure()
     rows = from_json(answer.stdout, section)
-    if rows is not None and _without_server(names or ()) <= _without_server([*rows, *answer.stderr.split()]):
+    if rows is not None and _numbers(names or ()) <= _numbers([*rows, *answer.stderr.split()]):
         return rows, answer
     answer = ask([*words, *(names or ())])
     return from_text(answer.stdout), answer
 
 
-def _without_server(names: Iterable[str]) -> set[str]:
-    return {name.partition(".")[0] for name in names}
+def _numbers(names: Iterable[str]) -> set[str]:
+    return {re.split(r"[.\[]", name)[0] for name in names}
 
 
 def from_json(text: str, section: str) -> dict[str, Row] | None:

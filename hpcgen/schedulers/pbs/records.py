@@ -57,8 +57,13 @@ def _continuation(row: Row) -> re.Match[str] | None:
 
 
 def may_have_successor(row: Row) -> bool:
-    """A job that has submitted itself again ends with 0 if another needs its success."""
-    return f"Variable_List.{logs.CONTINUES}" in row and row.get("Exit_status") in ("0", str(REQUEUE_STATUS))
+    """A job that has submitted itself again says so in its name, but an element cannot change that."""
+    is_renamed = name_of(row) != row.get("Job_Name", "")
+    return f"Variable_List.{logs.CONTINUES}" in row and (is_renamed or row.get("Exit_status") == str(REQUEUE_STATUS))
+
+
+def name_of(row: Row) -> str:
+    return re.sub(r"\.goes-on-as-[0-9]+$", "", row.get("Job_Name", ""))
 
 
 def is_made_up(row: Row) -> bool:
@@ -79,7 +84,7 @@ def record(id: Id, row: Row, array: Row) -> Record:
     aliases |= {str(id._replace(server=server)) for server in servers}
     return Record(
         id=f"{id.whole}_{id.element}" if id.element else str(id),
-        name=row.get("Job_Name", ""),
+        name=name_of(row),
         state=state,
         reason=_reason(waits, state),
         status=status,

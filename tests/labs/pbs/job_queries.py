@@ -24,7 +24,7 @@ _HEADING = """Job id            Name             User              Time Use S Qu
 
 
 def qstat(scheduler, call):
-    options, names = read_command_line(call, "fxtwHQBF:u:")
+    options, names = read_command_line(call, "EfxtwHQBF:u:")
     if "F" in options and ("f" not in options or "u" in options or "w" in options):
         raise Refusal(2, f"conflicting options.\n{_USAGE}")
     if options.get("F", "json").lower() != "json" or {*options} & {*("uH" if "f" in options else "uHQB")}:
