@@ -383,6 +383,7 @@ def test_on_pbs_the_script_times_itself_by_the_limit_that_the_job_really_has(use
 def test_on_pbs_jobs_wait_for_the_last_run_and_cancel_finds_it(user_of):
     user = user_of("pbs")
     shutil.copy(HERE / "saver.py", user.folder)
+    user.cluster.configure(kill_delay=10)
     before = user.submit(user.job("before.yaml", command="true"), "--wait")
     keys = {"walltime": "1h", "after": before, "checkpoint": {"requeue": 2}, "command": f"{SAVER} USR1 2"}
     first = user.submit(user.job(cleanup="echo id $HPCGEN_JOB_ID >>events", **keys))
