@@ -287,7 +287,9 @@ hpcgen_requeue() {
 hpcgen_hand_over() {
     local _waiting _job _list _status=99
     _waiting=$(hpcgen_dependencies "$hpcgen_id" before)
-    [[ $_waiting != *beforeok:* ]] || _status=0
+    # The name tells any job that comes to wait for this one later that its success is none.
+    timeout 60 qalter -N "$PBS_JOBNAME.goes-on-as-${hpcgen_next%%.*}" "$hpcgen_id" && [[ $_waiting == *beforeok:* ]] &&
+        _status=0
     for _job in $(grep -Eo ':[0-9][^:,]*' <<<"$_waiting" | tr -d :); do
         _list=$(hpcgen_dependencies "$_job" after),
         [[ $_list == *":$hpcgen_id"[:,]* ]] || continue
