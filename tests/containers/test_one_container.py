@@ -183,7 +183,8 @@ def test_real_torchrun_and_the_patch_run_in_real_podman(tmp_path, podman):
 def test_the_images_own_mpi_starts_the_ranks_in_real_podman(tmp_path, podman, mpi_hello):
     shutil.copy(mpi_hello("openmpi"), tmp_path / "hello")
     container = podman.install(tmp_path) | {"mounts": ["/usr", "/etc/alternatives", "/etc/openmpi"]}
-    done = run(tmp_path, {"launcher": "openmpi", "tasks": 2, "container": container, "command": ["./hello"]})
+    job = {"launcher": "openmpi", "tasks": 2, "container": container, "command": ["./hello"]}
+    done = run(tmp_path, job | {"env": {"OMPI_MCA_btl": "self,vader"}})  # The container has no network.
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("size=2 sum=1") == 2
 

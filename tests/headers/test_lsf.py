@@ -152,7 +152,7 @@ def test_a_raw_directive_replaces_and_omit_removes():
         ('-gpu "num=1"', "header and the launch would disagree"),
         ("-P two words", "would drop every later directive"),
         ('-P "a #b"', "never closed"),
-        ("--nodes=2", "belong under `slurm:`"),
+        ("--nodes=2", "belong under `pbs:` or `slurm:`"),
     ],
 )
 def test_bad_raw_directives(directive, expected):

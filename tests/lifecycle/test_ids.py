@@ -27,7 +27,12 @@ def test_an_id_is_read(scheduler, text, parts):
 @pytest.mark.parametrize("text", ["12.batch", "12_[]", "12_[1-5:0]", "12_[1-", "east:12@west", "0@west", "12+"])
 def test_other_text_is_no_id(text):
     with pytest.raises(BadValue, match="not a job id"):
-        JobId.parse(text, *DESCRIPTORS.values(), aliases=True)
+        JobId.parse(text, DESCRIPTORS["lsf"], DESCRIPTORS["slurm"], aliases=True)
+
+
+@pytest.mark.parametrize("scheduler", ["lsf", "slurm"])
+def test_a_dependency_in_the_form_of_pbs_is_refused_elsewhere(scheduler):
+    assert "12.batch" in refusal({"command": "x", "after": "12.batch"}, scheduler)
 
 
 def test_a_dependency_takes_no_alias():
