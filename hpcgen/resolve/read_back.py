@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from hpcgen.errors import BadValue, Diagnostic, Origin, Report
 from hpcgen.model import Directive, Plan, Scheduler
 from hpcgen.schedulers import optional_part
-from hpcgen.schedulers.reading import Dialect, Findings, Reading, Use
+from hpcgen.schedulers.reading import Dialect, Reading, Use
+from hpcgen.schedulers.stated import Findings
 
 
 def read_back(plan: Plan, directives: Iterable[Directive]) -> Reading | None:

@@ -10,7 +10,8 @@ from hpcgen.codes import Code
 from hpcgen.errors import Diagnostic, HpcgenError, Origin
 from hpcgen.resolve.shell_text import SCHEDULER_VARIABLE
 from hpcgen.schedulers import optional_part
-from hpcgen.schedulers.reading import Dialect, Findings, Reading, Use, nearest_option
+from hpcgen.schedulers.reading import Dialect, Reading, Use
+from hpcgen.schedulers.stated import Findings, nearest_option
 from hpcgen.scripts import generated
 from hpcgen.scripts.launches import NAMES_A_LAUNCHER, STARTS_WORKERS, Constants, find_launches, resource_sets
 from hpcgen.shell.scanner import Body

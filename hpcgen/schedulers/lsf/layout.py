@@ -6,7 +6,8 @@ from typing import Any
 
 from hpcgen.errors import BadValue, did_you_mean
 from hpcgen.schedulers.lsf import LsfSettings, gpus, requirements, values
-from hpcgen.schedulers.reading import Form, Reading, ResourceSets, Stated, Use, count
+from hpcgen.schedulers.reading import Form, Reading, ResourceSets, Use
+from hpcgen.schedulers.stated import Stated, count
 from hpcgen.spec.fields import Memory
 from hpcgen.units import divide_up, format_size
 

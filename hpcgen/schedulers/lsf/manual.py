@@ -4,7 +4,7 @@ import functools
 
 from hpcgen.schedulers.lsf import values
 from hpcgen.schedulers.manual import Clash, Manual, Need, Unfit, ValueCheck, written_like
-from hpcgen.schedulers.reading import count
+from hpcgen.schedulers.stated import count
 
 _INTERACTIVE = "-I|-Ip|-Is|-IS|-ISp|-ISs|-IX"
 _FROM_FILE = "-json|-yaml|-jsdl|-jsdl_strict"

@@ -5,7 +5,8 @@ import re
 from hpcgen.model import Directive
 from hpcgen.schedulers.lsf import LsfSettings, gpus, values
 from hpcgen.schedulers.lsf.layout import Layout
-from hpcgen.schedulers.reading import EarlySignal, Header, Reading, Use, signal_name
+from hpcgen.schedulers.reading import EarlySignal, Reading, Use
+from hpcgen.schedulers.stated import Header, signal_name
 from hpcgen.spec.profiles import Profile
 from hpcgen.spec.site import Site
 from hpcgen.units import format_duration

@@ -8,7 +8,8 @@ from hpcgen.errors import BadValue
 from hpcgen.model import Directive
 from hpcgen.schedulers.lsf import DESCRIPTOR, meaning, options, releases
 from hpcgen.schedulers.lsf.manual import MANUAL
-from hpcgen.schedulers.reading import Dialect, Findings, Header, Options, Reading
+from hpcgen.schedulers.reading import Dialect, Options, Reading
+from hpcgen.schedulers.stated import Findings, Header
 from hpcgen.spec.profiles import Profile
 
 # After a space, only an option tells a directive from a comment about directives.

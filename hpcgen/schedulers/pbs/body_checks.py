@@ -3,7 +3,8 @@
 import re
 
 from hpcgen.schedulers.pbs import DESCRIPTOR, surroundings, torque, values
-from hpcgen.schedulers.reading import Reading, signal_name
+from hpcgen.schedulers.reading import Reading
+from hpcgen.schedulers.stated import signal_name
 from hpcgen.shell.commands import Command, Word, literal, started
 from hpcgen.shell.scanner import Body
 

@@ -57,9 +57,10 @@ def _asked_as(job: JobId) -> list[str]:
     id = Id.parse(job.job)
     if job.element.isdigit():
         return [str(id._replace(element=job.element))]
-    return [str(id)] * (not job.element or id.element is not None) + [str(id._replace(element=""))] * (
-        id.element is None
-    )
+    if id.element is not None:
+        return [str(id)]
+    array = str(id._replace(element=""))
+    return [array] if job.element else [str(id), array]  # a bare number may be either
 
 
 def _named(job: JobId, known: Iterable[Id]) -> list[Id]:

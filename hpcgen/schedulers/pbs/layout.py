@@ -6,7 +6,8 @@ from hpcgen.errors import counted
 from hpcgen.schedulers.pbs import COUNTS, PbsSettings, values
 from hpcgen.schedulers.pbs.torque import TorqueHeader
 from hpcgen.schedulers.pbs.values import MEGABYTE, Chunk, Place
-from hpcgen.schedulers.reading import Reading, Stated, Use
+from hpcgen.schedulers.reading import Reading, Use
+from hpcgen.schedulers.stated import Stated
 from hpcgen.spec.fields import Memory
 from hpcgen.spec.site import Site
 from hpcgen.units import divide_up, format_size

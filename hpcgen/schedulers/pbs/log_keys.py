@@ -5,7 +5,8 @@ import re
 
 from hpcgen.schedulers.pbs.logs import INDEX
 from hpcgen.schedulers.pbs.torque import TorqueHeader
-from hpcgen.schedulers.reading import VARIABLE, Reading, Stated
+from hpcgen.schedulers.reading import Reading
+from hpcgen.schedulers.stated import VARIABLE, Stated
 
 OPTIONS = ("-o", "-e", "-j", "-k")
 

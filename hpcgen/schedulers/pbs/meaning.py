@@ -7,7 +7,8 @@ from hpcgen.schedulers.pbs import log_keys, surroundings, torque, values
 from hpcgen.schedulers.pbs.header import is_array
 from hpcgen.schedulers.pbs.layout import Layout, settings_of
 from hpcgen.schedulers.pbs.torque import TorqueHeader
-from hpcgen.schedulers.reading import Header, Reading, Use
+from hpcgen.schedulers.reading import Reading, Use
+from hpcgen.schedulers.stated import Header
 from hpcgen.shell.scanner import Body
 from hpcgen.spec.profiles import Profile
 from hpcgen.spec.site import Site

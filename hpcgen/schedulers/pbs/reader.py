@@ -8,7 +8,8 @@ from hpcgen.model import Directive
 from hpcgen.schedulers.pbs import DESCRIPTOR, body_checks, logs, meaning, options, torque
 from hpcgen.schedulers.pbs.header import legal_name
 from hpcgen.schedulers.pbs.manual import MANUAL
-from hpcgen.schedulers.reading import MAX_DIRECTIVE_LENGTH, Dialect, Findings, Header, Options
+from hpcgen.schedulers.reading import Dialect, Options
+from hpcgen.schedulers.stated import MAX_DIRECTIVE_LENGTH, Findings, Header
 
 _DIRECTIVE = re.compile(r"[ \t]*#PBS(?![^\s-])")
 # qsub needs no space after the word, so it stumbles over `#PBS_O_WORKDIR` too.

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from hpcgen.schedulers.pbs import DESCRIPTOR, values
 from hpcgen.schedulers.pbs.torque import TorqueHeader
 from hpcgen.schedulers.pbs.values import Chunk
-from hpcgen.schedulers.reading import Header, Reading, StandIn, Use
+from hpcgen.schedulers.reading import Reading, StandIn, Use
+from hpcgen.schedulers.stated import Header
 from hpcgen.shell import quoting
 from hpcgen.shell.commands import Command
 from hpcgen.shell.scanner import Body

@@ -12,7 +12,8 @@ from hpcgen.schedulers.pbs.header import legal_name
 from hpcgen.schedulers.pbs.manual import MANUAL as PBS_MANUAL
 from hpcgen.schedulers.pbs.manual import letters
 from hpcgen.schedulers.pbs.values import Chunk
-from hpcgen.schedulers.reading import Header, Reading, Stated, count
+from hpcgen.schedulers.reading import Reading
+from hpcgen.schedulers.stated import Header, Stated, count
 from hpcgen.spec.arrays import Array, parse_array
 from hpcgen.units import divide_up
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from hpcgen.errors import BadValue
 from hpcgen.schedulers.pbs.header import MAX_NAME
-from hpcgen.schedulers.reading import count
+from hpcgen.schedulers.stated import count
 from hpcgen.spec.arrays import Array, parse_array
 from hpcgen.units import divide_up
 

@@ -3,8 +3,9 @@
 import re
 
 from hpcgen.errors import counted
-from hpcgen.schedulers.reading import Form, Reading, Stated, Use, count
+from hpcgen.schedulers.reading import Form, Reading, Use
 from hpcgen.schedulers.slurm import values
+from hpcgen.schedulers.stated import Stated, count
 from hpcgen.units import divide_up
 
 _SHAPE = ("--nodes", "--ntasks", "--ntasks-per-node")

@@ -3,8 +3,8 @@
 import functools
 
 from hpcgen.schedulers.manual import Clash, Manual, Need, Unfit, ValueCheck, written_like
-from hpcgen.schedulers.reading import count
 from hpcgen.schedulers.slurm import values
+from hpcgen.schedulers.stated import count
 
 # sbatch looks for these before it reads the script.
 ONLY_ON_COMMAND_LINE = ("--help", "--usage", "--version", "--wrap")

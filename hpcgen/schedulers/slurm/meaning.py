@@ -5,9 +5,10 @@ from typing import Any
 
 from hpcgen.errors import BadValue
 from hpcgen.model import Directive
-from hpcgen.schedulers.reading import EarlySignal, Header, Reading, Use
+from hpcgen.schedulers.reading import EarlySignal, Reading, Use
 from hpcgen.schedulers.slurm import values
 from hpcgen.schedulers.slurm.layout import Layout
+from hpcgen.schedulers.stated import Header
 from hpcgen.spec.arrays import Array, parse_array
 from hpcgen.spec.fields import Memory
 from hpcgen.spec.profiles import Profile

@@ -5,9 +5,10 @@ from collections.abc import Container, Sequence
 
 from hpcgen.errors import BadValue
 from hpcgen.model import Directive
-from hpcgen.schedulers.reading import Dialect, Findings, Header, Options
+from hpcgen.schedulers.reading import Dialect, Options
 from hpcgen.schedulers.slurm import DESCRIPTOR, meaning, options
 from hpcgen.schedulers.slurm.manual import MANUAL, ONLY_ON_COMMAND_LINE
+from hpcgen.schedulers.stated import Findings, Header
 
 _DIRECTIVE = re.compile(r"[ \t]*#SBATCH")
 # sbatch needs no space after either word.

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from hpcgen.errors import BadValue
-from hpcgen.schedulers.reading import signal_name
+from hpcgen.schedulers.stated import signal_name
 from hpcgen.units import divide_up
 
 _KILOBYTES_IN = {"k": 1, "": 1 << 10, "m": 1 << 10, "g": 1 << 20, "t": 1 << 30}

@@ -4,7 +4,7 @@ import bisect
 import re
 from typing import Any
 
-from hpcgen.schedulers.reading import Findings
+from hpcgen.schedulers.stated import Findings
 from hpcgen.scripts.source import Script
 from hpcgen.shell.commands import Command, Word, literal
 

@@ -9,7 +9,8 @@ from hpcgen.files import PROFILES, STDIN
 from hpcgen.model import Directive, Plan
 from hpcgen.resolve.planning import resolve
 from hpcgen.schedulers import scheduler_named
-from hpcgen.schedulers.reading import Findings, Part, Reading, Stated
+from hpcgen.schedulers.reading import Part, Reading
+from hpcgen.schedulers.stated import Findings, Stated
 from hpcgen.scripts.convert.body import import_body
 from hpcgen.scripts.convert.draft import Draft
 from hpcgen.scripts.convert.writing import UNSET, job_file

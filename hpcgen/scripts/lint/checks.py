@@ -6,7 +6,8 @@ import re
 from hpcgen.errors import BadValue, Diagnostic, HpcgenError, in_order
 from hpcgen.resolve.log_files import require_short
 from hpcgen.resolve.shell_text import PORTABLE_VARIABLES, SCHEDULER_VARIABLE
-from hpcgen.schedulers.reading import PLACEHOLDER, VARIABLE, Reading, signal_name
+from hpcgen.schedulers.reading import Reading
+from hpcgen.schedulers.stated import PLACEHOLDER, VARIABLE, signal_name
 from hpcgen.scripts.lint.background import check_waits
 from hpcgen.scripts.lint.binding import check_hidden_gpus
 from hpcgen.scripts.lint.calls import find_calls
