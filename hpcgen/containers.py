@@ -97,7 +97,8 @@ def template(plan: Plan) -> str:
 def passed_names(plan: Plan) -> tuple[str, ...]:
     """The variables that the job's own lines may set. Those that turn out to be exported are passed in."""
     job = plan.job
-    assigned = (name for code in (plan.site.setup, job.init, job.setup, job.script) for name in scan(code).assigned)
+    texts = (plan.site.setup, job.init, job.setup, job.script, job.node_setup)
+    assigned = (name for code in texts for name in scan(code).assigned)
     return tuple(dict.fromkeys([*job.env, *job.swept, *(name for name in assigned if name not in _OF_THE_HOST)]))
 
 

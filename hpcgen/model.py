@@ -109,6 +109,27 @@ class SiteHeader(NamedTuple):
     """Directives in its other blocks."""
 
 
+class Member(NamedTuple):
+    """The size of a farm's members."""
+
+    nodes: int
+    units: int
+    """On each of its nodes: GPUs, or in a job without any, CPUs."""
+    ranks_per_node: int
+
+
+class Farm(NamedTuple):
+    members: Array
+    member: Member
+    slots_per_node: int
+    slots: int
+    """How many members run at once."""
+    retries: int
+    output: str = ""
+    """A member's log, with ${HPCGEN_JOB_ID} and ${HPCGEN_INDEX}, and $$ for a dollar sign."""
+    error: str | None = None
+
+
 class Plan(NamedTuple):
     """Everything that is known of a job at render time."""
 
@@ -135,6 +156,8 @@ class Plan(NamedTuple):
     """Whether hpcgen starts the program, as opposed to a `script` that never calls `launch`."""
     arguments: tuple[str, ...] = ()
     array: Array | None = None
+    farm: Farm | None = None
+    """With one, there is no `array`."""
     output: str = ""
     """The log, in the scheduler's own patterns."""
     error: str | None = None
@@ -175,6 +198,23 @@ class Plan(NamedTuple):
     @property
     def in_array(self) -> bool:
         return bool(self.array) or "array" in self.raw_roles
+
+    @property
+    def elements(self) -> Array | None:
+        """Those of its array, or its farm's members."""
+        return self.farm.members if self.farm else self.array
+
+    @property
+    def units_per_node(self) -> int:
+        """What farms and launches share out: GPUs, or in a job without any, CPUs."""
+        if self.farm:
+            return self.farm.slots_per_node * self.farm.member.units
+        return self.request.gpus_per_node or self.request.cpus_per_node
+
+    @property
+    def launch_nodes(self) -> int:
+        """The most that one launch takes."""
+        return self.farm.member.nodes if self.farm else self.request.nodes
 
     @property
     def uses_mps(self) -> bool:
@@ -262,6 +302,10 @@ class Scheduler(Descriptor):
     def binds(self, launcher: str) -> bool:
         """Whether it can bind the ranks that a launcher starts."""
         return False
+
+    def most_launches(self, site: Site) -> int | None:
+        """How often one job may call its launchers."""
+        return None
 
     def gives_whole_nodes(self, site: Site) -> bool:
         return not self.allocates or not self.starts_on_node(site)

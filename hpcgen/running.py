@@ -9,6 +9,7 @@ from hpcgen.errors import HpcgenError, Report, refusal
 from hpcgen.model import REQUEUE_STATUS, Plan
 from hpcgen.schedulers.local.gpus import MachineGpus
 from hpcgen.schedulers.local.supervisor import Supervisor, held_signals
+from hpcgen.spec.arrays import Array
 from hpcgen.spec.documents import Document
 from hpcgen.spec.profile_choice import choose_profile
 from hpcgen.spec.schedulers import DESCRIPTORS, NO_SCHEDULER
@@ -45,6 +46,8 @@ def run_here(plan: Plan, index: int | None, report: Report) -> int:
     if sys.platform != "linux":
         raise refusal("jobs run on Linux only", "`hpcgen render` works here.")
     _check_index(plan, index)
+    if plan.farm and index is not None:
+        plan = plan._replace(farm=plan.farm._replace(members=Array((range(index, index + 1),)), slots=1))
     if plan.request.gpus_per_node and not plan.job.gpu.include:
         MachineGpus(plan.node).check(plan.request.gpus_per_node, "gpus" if plan.job.gpus else "gpus_per_node", report)
         report.raise_errors()
@@ -59,6 +62,7 @@ def run_here(plan: Plan, index: int | None, report: Report) -> int:
         command = [*script[2 : script.index("\n")].split(), file.name]
         for restart in itertools.count():
             numbers = {"hpcgen_index": "" if index is None else str(index), "hpcgen_restart": str(restart)}
+            numbers["hpcgen_run_id"] = str(os.getpid())
             supervisor = Supervisor(command, os.environ | numbers, held)
             status = supervisor.finish(plan.job.walltime, checkpoint.before if checkpoint else None)
             if status != REQUEUE_STATUS or not checkpoint or restart >= checkpoint.requeue:
@@ -67,10 +71,11 @@ def run_here(plan: Plan, index: int | None, report: Report) -> int:
 
 
 def _check_index(plan: Plan, index: int | None) -> None:
-    if not plan.array:
-        if index is not None:
-            raise refusal("the job has no `array` or `sweep` to pick from", "Leave out --index.")
-    elif index is None:
-        raise refusal("`run` tries one element of an array or sweep", f"Add, say, `--index {plan.array.first}`.")
-    elif not any(index in span for span in plan.array.spans):
-        raise refusal(f"the job has no element {index}", f"Its indices are {plan.array.spell()}.")
+    array = plan.elements
+    if index is None:
+        if plan.array:
+            raise refusal("`run` tries one element of an array or sweep", f"Add, say, `--index {plan.array.first}`.")
+    elif not array:
+        raise refusal("the job has no `array` or `sweep` to pick from", "Leave out --index.")
+    elif not any(index in span for span in array.spans):
+        raise refusal(f"the job has no element {index}", f"Its indices are {array.spell()}.")

@@ -11,7 +11,7 @@ CASES = {
     for path in sorted(EXAMPLES.glob("*.yaml"))
     for profile in ("lsf", "slurm", "pbs")
 }
-MOST_LINES = {"one-gpu": 80, "mpi": 250, "torchrun": 330}
+MOST_LINES = {"one-gpu": 85, "mpi": 255, "torchrun": 335, "farm": 530, "shares": 530, "staging": 680}
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -24,7 +24,7 @@ def test_length(case):
     lines = render(*CASES[case]).splitlines()
     # On PBS, the script must itself carry variables, signals and output between the hosts.
     carries = 80 * any(line.startswith("hpcgen_on_hosts()") for line in lines)
-    assert len(lines) <= MOST_LINES.get(case.rpartition("-")[0], 400) + carries
+    assert len(lines) <= MOST_LINES.get(case.rpartition("-")[0], 405) + carries
     assert lines.index("}") < 50, "the job's own lines end on the first screen"
 
 

@@ -93,6 +93,11 @@ def known(client: Client, jobs: Sequence[JobId], *, thorough: bool = True) -> di
     """As `look_up`, but a job without records is an error."""
     found = look_up(client, jobs, thorough=thorough)
     if unknown := [str(job) for job, records in found.items() if not records]:
+        parts = [job.whole for job, records in found.items() if job.element and not records]
+        for job, records in in_queue(client, parts).items() if parts else ():
+            if records and not any(record.element for record in records):
+                remedy = "To the scheduler a farm is one job, so its members can be cancelled only together."
+                raise refusal(f"job {job} is no array", remedy)
         remedy = "The id is wrong, or the job has ended and been forgotten; `hpcgen logs` may still find its log."
         raise refusal(f"the scheduler knows no job {', '.join(unknown)}", remedy)
     return found

@@ -38,7 +38,7 @@ def _first_runs(array: Array, sweep: Sweep, pack: int, most: int) -> tuple[list[
 
 
 def array_as_json(plan: Plan) -> dict[str, object] | None:
-    array, sweep = plan.array, plan.job.sweep
+    array, sweep = plan.elements, plan.job.sweep
     if not array:
         return None
     runs, truncated = _first_runs(array, sweep, plan.job.pack, MAX_JSON_RUNS) if sweep else ([], False)
@@ -51,15 +51,19 @@ def array_as_json(plan: Plan) -> dict[str, object] | None:
 
 
 def draw_array(plan: Plan) -> list[RenderableType]:
-    array, sweep, pack = plan.array, plan.job.sweep, plan.job.pack
+    array, sweep, pack = plan.elements, plan.job.sweep, plan.job.pack
     if not array:
         return []
-    summary = f"  {array.size:,} element{'s' * (array.size > 1)}"
+    summary = f"  {array.size:,} {'member' if plan.farm else 'element'}{'s' * (array.size > 1)}"
     if pack > 1:
         summary += f" of up to {pack:,} combinations in turn"
-    if array.at_once:
+    if plan.farm:
+        summary += f", {plan.farm.slots:,} at once"
+    elif array.at_once:
         summary += f", at most {array.at_once:,} at once"
-    heading = Text.assemble(("Array", "bold"), summary, f": HPCGEN_INDEX {_cut(array.spell())}")
+    heading = Text.assemble(
+        ("Farm" if plan.farm else "Array", "bold"), summary, f": HPCGEN_INDEX {_cut(array.spell())}"
+    )
     if not sweep:
         return ["", heading]
     runs, truncated = _first_runs(array, sweep, pack, MAX_ROWS)

@@ -44,7 +44,7 @@ _SVG = """\
 def draw(shown: Preview, width: int) -> RenderableType:
     parts = [_rank_table(shown)]
     # A node that nobody has described, with nothing bound on it, would show nothing.
-    if shown.node.source != MADE_UP or shown.plan.bind == "gpu":
+    if shown.node.source != MADE_UP or any(rank.cpus for rank in shown.ranks) or shown.plan.bind == "gpu":
         parts = [_node(shown, width), "", *parts, *picture.assumptions(shown.node)]
     return Group(_request(shown.plan), "", *parts, *draw_array(shown.plan))
 
@@ -57,7 +57,7 @@ def _node(shown: Preview, width: int) -> RenderableType:
         for gpu in map(shown.gpus.get, rank.gpus)
         if gpu
     }
-    legend = ["a core shows its rank" + "'s last digit" * (len(shown.ranks) > 10)] if cpus else []
+    legend = [f"a core shows its {_noun(shown.plan)}" + "'s last digit" * (len(shown.ranks) > 10)] if cpus else []
     if cpus and shown.node.node_of.keys() - shown.node.off_limits - cpus.keys():
         legend.append("· unused")
     if shown.node.off_limits:
@@ -76,9 +76,16 @@ def as_svg(shown: Preview) -> str:
     return seal(_NOT_XML.sub("\N{REPLACEMENT CHARACTER}", svg), "<!-- {} -->")
 
 
+def _noun(plan: Plan) -> str:
+    return "slot" if plan.farm else "rank"
+
+
 def _request(plan: Plan) -> RenderableType:
     request = plan.request
     each = [f"{counted(plan.ranks_per_node, 'rank')} of {counted(plan.cpus_per_rank, 'CPU')}"]
+    if farm := plan.farm:
+        each = [f"{counted(farm.slots_per_node, 'slot')} of {counted(farm.member.ranks_per_node, 'rank')}"]
+        each.append(counted(request.cpus_per_node, "CPU"))
     if request.gpus_per_node:
         each.append(counted(request.gpus_per_node, "GPU"))
     if request.memory:
@@ -97,10 +104,14 @@ def _rank_table(shown: Preview) -> RenderableType:
         return f"NUMA {rank.numa}" if shown.node.numa_numbers_known else "next to its GPU"
 
     ranks = shown.ranks[:MAX_ROWS]
-    unbound = {"gpu": "not known", "scheduler": "as the scheduler binds them", "none": "not bound"}[shown.plan.bind]
+    unbound = {"gpu": "not known", "scheduler": "as the scheduler binds them", "none": "not bound"}[
+        (shown.plan.job.bind or "gpu") if shown.plan.farm else shown.plan.bind
+    ]
     table = picture.filled_table(
         {
-            "Rank": [Text.assemble((f" {r.local_rank} ", picture.numbered_mark(r.local_rank).style)) for r in ranks],
+            _noun(shown.plan).title(): [
+                Text.assemble((f" {r.local_rank} ", picture.numbered_mark(r.local_rank).style)) for r in ranks
+            ],
             "GPU": [",".join(rank.gpus) for rank in ranks],
             "CPUs": [format_ids(rank.cpus) or unbound for rank in ranks],
             "Memory": list(map(memory, ranks)),
@@ -108,4 +119,4 @@ def _rank_table(shown: Preview) -> RenderableType:
         }
     )
     more = len(shown.ranks) - len(ranks)
-    return Group(table, f"and {counted(more, 'more rank')}, which --json lists") if more else table
+    return Group(table, f"and {counted(more, f'more {_noun(shown.plan)}')}, which --json lists") if more else table

@@ -9,7 +9,7 @@ from hpcgen.model import Plan
 from hpcgen.preview.arrays import array_as_json
 from hpcgen.preview.node import THIS_MACHINE, held_gpus, node_for
 from hpcgen.topology.model import Gpu, Topology
-from hpcgen.topology.runtime import share_out
+from hpcgen.topology.runtime import Share, share_out
 from hpcgen.units import format_ids
 
 
@@ -36,10 +36,11 @@ def preview(plan: Plan, topology_file: str | None = None) -> Preview:
     held, assumptions = held_gpus(plan, node)
     gpus = [gpu or Gpu(-1) for gpu in held.values()]
     lost = [entry for entry, gpu in zip(held, gpus, strict=True) if not _is_located(gpu, node)]
-    binds = plan.bind == "gpu" and not lost
+    wants_binding = plan.job.bind != "none" if plan.farm else plan.bind == "gpu"
+    binds = wants_binding and not lost
 
     ranks = []
-    for number, share in enumerate(share_out(node, gpus, plan.ranks_per_node, plan.cpus_per_rank)):
+    for number, share in enumerate(_shares(plan, node, gpus)):
         near = {cpu for position in share.gpus for cpu in gpus[position].cpus}
         cores = (core for numa in node.nodes for core in numa.cores if near.isdisjoint(core))
         cpus = share.cpus if binds else ()
@@ -53,9 +54,25 @@ def preview(plan: Plan, topology_file: str | None = None) -> Preview:
     shown = Preview(plan, replace(node, assumptions=(*node.assumptions, *assumptions)), held, ranks, [*node.notes])
     if node.source == THIS_MACHINE and (absent := [entry for entry, gpu in held.items() if not gpu]):
         shown.notes.append(note(f"this machine lists no GPU {', '.join(absent)}", "For another, give --topology FILE."))
-    elif lost and plan.bind == "gpu":
+    elif lost and wants_binding:
         shown.notes.append(note(f"no cores are shown, since it is not known which are next to GPU {', '.join(lost)}"))
     return shown._replace(notes=[*shown.notes, *_findings(shown)])
+
+
+def _shares(plan: Plan, node: Topology, gpus: list[Gpu]) -> list[Share]:
+    """Those of a node's ranks, or of its slots in a farm."""
+    if not plan.farm:
+        return share_out(node, gpus, plan.ranks_per_node, plan.cpus_per_rank)
+    size, count = plan.farm.member.units, plan.units_per_node
+    units = share_out(node, gpus, count, max(1, plan.request.cpus_per_node // count))
+    return [
+        Share(
+            range(some[0].gpus.start, some[-1].gpus.stop),
+            tuple(sorted({cpu for unit in some for cpu in unit.cpus})),
+            some[0].numa if len({unit.numa for unit in some}) == 1 else None,
+        )
+        for some in (units[first : first + size] for first in range(0, count, size))
+    ]
 
 
 def _is_located(gpu: Gpu, node: Topology) -> bool:
@@ -79,16 +96,42 @@ def _findings(shown: Preview) -> Iterator[Diagnostic]:
     if far := [rank for rank in ranks if rank.far]:
         fewest = min(len(rank.cpus) - len(rank.far) for rank in far)
         yield note(
-            f"{_ranks(far)} some cores that are not next to the GPU",
+            f"{_ranks(plan, far)} some cores that are not next to the GPU",
             f"With `cpus_per_task: {fewest}`, all are." if 0 < fewest < plan.cpus_per_rank else "",
         )
     if short := [rank for rank in ranks if 0 < len(rank.cpus) < plan.cpus_per_rank]:
-        yield note(f"{_ranks(short)} fewer than the {plan.cpus_per_rank} CPUs asked for: the node shown has too few")
+        yield note(
+            f"{_ranks(plan, short)} fewer than the {plan.cpus_per_rank} CPUs asked for: the node shown has too few"
+        )
 
 
-def _ranks(ranks: list[Rank]) -> str:
-    numbers = format_ids(rank.local_rank for rank in ranks)
-    return f"ranks {numbers} get" if len(ranks) > 1 else f"rank {numbers} gets"
+def _ranks(plan: Plan, ranks: list[Rank]) -> str:
+    numbers, noun = format_ids(rank.local_rank for rank in ranks), "slot" if plan.farm else "rank"
+    return f"{noun}s {numbers} get" if len(ranks) > 1 else f"{noun} {numbers} gets"
+
+
+def _places(shown: Preview, number: str) -> list[dict[str, object]]:
+    return [
+        {
+            number: rank.local_rank,
+            "gpus": list(rank.gpus),
+            "cpus": format_ids(rank.cpus) or None,
+            "numa": rank.numa if shown.node.numa_numbers_known else None,
+        }
+        for rank in shown.ranks
+    ]
+
+
+def _farm_as_json(shown: Preview) -> dict[str, object] | None:
+    if not (farm := shown.plan.farm):
+        return None
+    return {
+        "at_once": farm.slots,
+        "member_nodes": farm.member.nodes,
+        "member_ranks": farm.member.nodes * farm.member.ranks_per_node,
+        "retries": farm.retries,
+        "slots": _places(shown, "slot"),
+    }
 
 
 def as_json(shown: Preview) -> dict[str, object]:
@@ -109,15 +152,8 @@ def as_json(shown: Preview) -> dict[str, object]:
         "launcher": plan.launcher.name,
         "bind": plan.bind,
         "node": node.source,
-        "ranks": [
-            {
-                "local_rank": rank.local_rank,
-                "gpus": list(rank.gpus),
-                "cpus": format_ids(rank.cpus) or None,
-                "numa": rank.numa if node.numa_numbers_known else None,
-            }
-            for rank in shown.ranks
-        ],
+        "ranks": [] if plan.farm else _places(shown, "local_rank"),
+        "farm": _farm_as_json(shown),
         "array": array_as_json(plan),
         "assumptions": list(node.assumptions),
         "notes": [found.message for found in shown.notes],

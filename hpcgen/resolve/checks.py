@@ -15,6 +15,7 @@ from hpcgen.spec.schedulers import BATCH_SYSTEMS, NO_SCHEDULER
 
 # Linux takes 128 kB for one variable, and the command shares one with the wrapper.
 MAX_COMMAND_BYTES = 64 << 10
+MAX_HOOK_BYTES = 16 << 10
 
 _WHICH_LAUNCHER = """\
 `launcher: mpi` for an MPI program, or for independent copies with one GPU each.
@@ -33,7 +34,7 @@ _WATCHDOG_SWITCHES = {
 def check_plan(plan: Plan, own_keys: Container[str], report: Report) -> None:
     """`own_keys` are those that the user wrote, as opposed to the site's defaults."""
     job = plan.job
-    _check_program(plan, report)
+    _check_program(plan, own_keys, report)
     _check_gpus(plan, own_keys, report)
     _check_timeouts(plan, report)
     check_torch_patch(plan, report)
@@ -88,7 +89,7 @@ def check_awaited(plan: Plan, report: Report, force: bool) -> None:
             )
 
 
-def _check_program(plan: Plan, report: Report) -> None:
+def _check_program(plan: Plan, own_keys: Container[str], report: Report) -> None:
     job, request = plan.job, plan.request
     if job.command and job.script:
         remedy = "Keep one. In a script, use `launch PROGRAM`."
@@ -97,12 +98,14 @@ def _check_program(plan: Plan, report: Report) -> None:
         report.error("bad-value", "script", "the script is empty")
     elif isinstance(job.command, str) and scan(job.command).is_empty:
         report.error("bad-value", "command", "the command is only a comment")
-    if plan.launches and plan.launcher.name == "none" and (plan.ranks_per_node > 1 or request.nodes > 1):
+    is_wide = not job.farm and (plan.ranks_per_node > 1 or request.nodes > 1)
+    if plan.launches and plan.launcher.name == "none" and is_wide:
         size = counted(request.nodes, "node") if request.nodes > 1 else counted(plan.ranks_per_node, "task")
         key = "nodes" if request.nodes > 1 else "tasks" if job.tasks else "tasks_per_node"
         report.error("missing-key", key, f"with {size}, the job needs a `launcher`", _WHICH_LAUNCHER)
     if not plan.launches:
         needs = {"checkpoint": job.checkpoint, "gpu.mps": plan.uses_mps and not plan.scheduler.starts_mps}
+        needs["rank_setup"] = "rank_setup" in own_keys and "rank_setup" in job.hooks
         for key in filter(needs.get, needs):
             remedy = "Write `launch PROGRAM`."
             report.error("no-launch", key, "this serves what `launch` starts, but the script never calls it", remedy)
@@ -118,6 +121,10 @@ def _check_program(plan: Plan, report: Report) -> None:
             "bad-shell", "shell", "a #! line takes one argument at most", "Join the options, like `/bin/bash -lx`."
         )
     words = [job.command] if isinstance(job.command, str) else job.command or ()
+    hooks = sum(len(text.encode(errors="replace")) for text in job.hooks.values())
+    if hooks > MAX_HOOK_BYTES:
+        message = f"the hooks are past the limit of {MAX_HOOK_BYTES >> 10} kB"
+        report.error("bad-shell", next(iter(job.hooks)), message, "Put the text in a file, and `source` it.")
     if sum(len(word.encode(errors="replace")) + 12 for word in (*words, *plan.arguments)) > MAX_COMMAND_BYTES:
         message = f"the command and its arguments are past the limit of {MAX_COMMAND_BYTES >> 10} kB"
         report.error("bad-shell", "command", message, "Put the text in a file.")
@@ -148,6 +155,8 @@ def _check_gpus(plan: Plan, own_keys: Container[str], report: Report) -> None:
         report.error("unsupported", "gpu.mps", f"MPS is NVIDIA's, and these nodes have {maker} GPUs", "Remove it.")
     if plan.launcher.name == "none" and not plan.launches:
         return
+    if plan.farm:
+        gpus, ranks = plan.farm.member.units, plan.farm.member.ranks_per_node
     if ranks > gpus and gpu.mode == "exclusive_process" and not plan.uses_mps:
         message = f"{ranks} ranks would share {counted(gpus, 'GPU')}, and exclusive_process admits one process on each"
         report.error(

@@ -11,6 +11,7 @@ from hpcgen.resolve.shell_text import JOB_ID, PORTABLE_VARIABLES, calls_launch, 
 from hpcgen.shell import quoting
 from hpcgen.shell.commands import Command, Word, started
 from hpcgen.shell.scanner import Body, scan
+from hpcgen.spec.job import HOOKS
 from hpcgen.spec.schedulers import BATCH_SYSTEMS
 
 _OF_A_SCHEDULER = {name for each in BATCH_SYSTEMS for name in each.launchers | each.remote_shells}
@@ -19,7 +20,7 @@ _LAUNCHER = (
     r"|python[\d.]* -m torch\.distributed\.(?:run|launch))(?!\S)"
 )
 _RANK_VARIABLE = (
-    r"HPCGEN_(?:LOCAL_)?(?:RANK|SIZE)|HPCGEN_GPU|(?:LOCAL_|NODE_|PMI_|OMPI_COMM_WORLD_(?:LOCAL_)?)RANK"
+    r"HPCGEN_(?:LOCAL_)?(?:RANK|SIZE)|HPCGEN_(?:GPU|NUMA|NIC)|(?:LOCAL_|NODE_|PMI_|OMPI_COMM_WORLD_(?:LOCAL_)?)RANK"
     r"|MPI_LOCALRANKID|PALS_(?:LOCAL_)?RANKID|PMI_LOCAL_RANK"
 )
 
@@ -41,6 +42,9 @@ def check_launches(plan: Plan, keys: dict[str, str], report: Report) -> None:
             report.error(
                 "early-rank", f"env.{name}", message, f"Set it in the command, like `{name}=${early} ./program`."
             )
+    for key in keys.keys() & {*HOOKS}:
+        if calls_launch(keys[key]):
+            report.error("bad-launch", key, "a hook cannot call `launch`", "Write only the program.")
     for key in keys.keys() & {"init", "setup", "cleanup"}:
         if calls_launch(keys[key]) and not (job.script and plan.launches):
             report.error(
@@ -49,9 +53,26 @@ def check_launches(plan: Plan, keys: dict[str, str], report: Report) -> None:
                 "`launch` exists only in a job with a `script` that calls it",
                 "Move these lines there.",
             )
+    if plan.launches and calls_launch(job.cleanup):
+        _check_late_launch(plan, report)
     if plan.launches and (plan.launcher.name != "none" or job.checkpoint or job.container.image):
-        for key in keys.keys() & {"init", "setup", "script"}:
+        for key in keys.keys() & {"init", "setup", "script", "node_setup"}:
             _check_assignments(plan, key, scan(keys[key]), report)
+
+
+def _check_late_launch(plan: Plan, report: Report) -> None:
+    """A cleanup that asks how the job has ended is taken to launch only after a normal end."""
+    launcher, scheduler = plan.launcher, plan.scheduler
+    is_step = launcher.reaches_hosts(scheduler.launchers) and (launcher.native or not launcher.reaches_hosts(()))
+    needs_scheduler = scheduler.allocates and (plan.launch_nodes > 1 or (is_step and not plan.farm))
+    if needs_scheduler and not re.search("HPCGEN_(ENDING|STATUS)", plan.job.cleanup):
+        message = (
+            f"{scheduler.title} starts nothing in a job that is cancelled or out of time, so this `launch` is lost"
+        )
+        remedy = (
+            "Use `node_cleanup`, which still runs on each node, or launch only `if [[ $HPCGEN_ENDING != killed ]]`."
+        )
+        report.error("bad-launch", "cleanup", message, remedy)
 
 
 def _launcher(words: Sequence[Word]) -> str | None:
@@ -106,7 +127,7 @@ def _refuse_nested(key: str, launcher: str, report: Report) -> None:
 def _launched(call: Command) -> tuple[list[Word], list[Word]]:
     """The options that `launch` knows, and the words after them."""
     words, index = call.arguments, 1
-    while index < len(words) and (option := re.match(r"--(?:nodes|tasks)(=|$)", words[index].text)):
+    while index < len(words) and (option := re.match(r"--(?:nodes|tasks|gpus|cpus)(=|$)", words[index].text)):
         index += 1 if option[1] else 2
     index += index < len(words) and words[index].text == "--"
     return words[1:index], words[index:]
@@ -126,14 +147,27 @@ def _check_call(plan: Plan, call: Command, report: Report) -> None:
     if plan.launcher.name != "none" and (nested := _launcher(program)):
         _refuse_nested("script", nested, report)
     if program and program[0].text.startswith("-") and not (options and options[-1].text == "--"):
-        remedy = "It takes --nodes and --tasks. The launcher's own options go in `launcher_args`."
+        remedy = "It takes --nodes, --tasks, --gpus and --cpus. The launcher's own options go in `launcher_args`."
         report.error("bad-launch", "script", f"`launch` has no option {program[0].text}", remedy)
-    takes_some_nodes = plan.request.nodes > 1 and any(word.text != "--" for word in options)
-    if call.in_background and not takes_some_nodes:
-        remedy = "Give each its own with `--nodes`, or start all in one `launch` and choose work by HPCGEN_RANK."
+    sizes = dict(re.findall(r"--(nodes|tasks|gpus|cpus)[= ](\S+)", " ".join(word.text for word in options)))
+    is_apart = sizes.keys() & {"gpus", "cpus"} or (plan.launch_nodes > 1 and sizes)
+    if call.in_background and not is_apart:
+        remedy = f"Give each its own with `{'--gpus' if plan.request.gpus_per_node else '--cpus'} N`."
         report.note(
             "shared-gpu", "script", "launches that run at the same time on a node get the same GPUs and cores", remedy
         )
+    _check_share(plan, sizes, report)
+
+
+def _check_share(plan: Plan, sizes: dict[str, str], report: Report) -> None:
+    """The script checks more, but only after the queue."""
+    units = plan.farm.member.units if plan.farm else plan.units_per_node
+    cpus = units * max(1, plan.request.cpus_per_node // plan.units_per_node)
+    for option, per_node in (("gpus", units if plan.request.gpus_per_node else 0), ("cpus", cpus)):
+        most = per_node * plan.launch_nodes
+        if re.fullmatch("[0-9]{1,9}", wanted := sizes.get(option, "")) and int(wanted) > most:
+            message = f"`launch --{option} {wanted}` can never start, since there are only {most}"
+            report.error("bad-launch", "script", message, "Ask for fewer, or make the job larger.")
 
 
 def _expanded(words: Iterable[Word]) -> list[str]:

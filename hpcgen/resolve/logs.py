@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import re
+from typing import Any
 
 from hpcgen.errors import BadValue, Report
 from hpcgen.model import Plan, file_stem, known_patterns
@@ -13,15 +14,36 @@ from hpcgen.resolve.header import raw_directives
 MAX_PATH_BYTES = 4094
 
 TOKEN = re.compile(r"%(?:[0-9]*[A-Za-z]|%)?")
+_OF_FARM = {"a": "farm", "I": "farm", "A": "%j"}
 _SOURCE_SUFFIXES = (".py", ".ipynb", ".sh", ".yaml", ".yml", ".toml", ".c", ".cpp", ".cu", ".f90", ".jl", ".r")
 
 
 def with_logs(plan: Plan, report: Report) -> Plan:
-    job = plan.job
-    stem = f"{file_stem(plan.name)}-{'%A_%a' if plan.array else '%j'}"
-    error = _translate(plan, "error", _file_in(job.error, f"{stem}.err"), report) if job.error else None
-    output = _translate(plan, "output", _file_in(job.output or "", f"{stem}.out"), report)
-    return plan._replace(output=output, error=error)
+    name = file_stem(plan.name)
+    stem = f"{name}-{'%A_%a' if plan.array else '%j'}"
+    paths = {"output": plan.job.output or ""} | ({"error": plan.job.error} if plan.job.error else {})
+    logs: dict[str, Any] = {}
+    of_members: dict[str, Any] = {}
+    for key, path in paths.items():
+        if plan.farm:
+            of_members[key] = _of_member(plan, key, _file_in(path, f"{name}-%A_%a.{key[:3]}"), report)
+            path = TOKEN.sub(lambda token: _OF_FARM.get(token[0][-1], token[0]), path)
+        logs[key] = _translate(plan, key, _file_in(path, f"{stem}.{key[:3]}"), report)
+    return plan._replace(**logs, farm=plan.farm and plan.farm._replace(**of_members))
+
+
+def _of_member(plan: Plan, key: str, path: str, report: Report) -> str:
+    """Members run at the same time, so a name that has no index gets one."""
+    job, index = "${HPCGEN_JOB_ID}", "${HPCGEN_INDEX}"
+    values = {"%j": f"{job}_{index}", "%J": job, "%A": job, "%a": index, "%I": index, "%%": "%", "%": "%"}
+    values |= {"%x": file_stem(plan.name), "%u": plan.user.replace("$", "$$") if "%u" in path else ""}
+    tokens = TOKEN.findall(path)
+    if unknown := [token for token in tokens if token not in values]:
+        message = f"the script names a member's log, and has nothing like `{unknown[0]}`"
+        report.error("log-name", key, message, "Use %j, %J, %A, %a, %I, %u or %x.")
+    if not {"%j", "%a", "%I"} & {*tokens} and not path.startswith("/dev/"):
+        path = "_%a".join(os.path.splitext(path))
+    return TOKEN.sub(lambda token: values.get(token[0], ""), path.replace("$", "$$"))
 
 
 def _file_in(path: str, default: str) -> str:

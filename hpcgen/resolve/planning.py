@@ -7,6 +7,7 @@ from hpcgen.errors import Report, note
 from hpcgen.files import STDIN
 from hpcgen.model import Launcher, Plan, SiteHeader
 from hpcgen.resolve.checks import check_awaited, check_plan
+from hpcgen.resolve.farms import check_sharing, resolve_farm
 from hpcgen.resolve.header import note_left_behind, with_header
 from hpcgen.resolve.log_files import check_log_files
 from hpcgen.resolve.logs import with_logs
@@ -39,7 +40,10 @@ def resolve(
     plan, findings = _draft(fit, profile, report.file, tuple(arguments), detached), fit.report
     _pass_on_notices(profile, fit.queue, report)
     _note_idle_drops(fit, documents)
-    if array := resolve_array(plan, findings, force):
+    array = resolve_array(plan, findings, force)
+    if fit.shape.member:
+        plan = plan._replace(farm=resolve_farm(plan, fit.shape.member, array, findings, force))
+    elif array:
         plan = plan._replace(array=array)
     plan = with_logs(plan, findings)
     if site_header and not findings.failed:  # a template sees the job's header, and what it adds is then part of that
@@ -47,6 +51,7 @@ def resolve(
     plan = with_header(plan, findings)
     check_log_files(plan, findings, force)
     check_header_keeps(plan, findings)
+    check_sharing(plan, findings)
     check_awaited(plan, findings, force)
     check_plan(plan, {key for layer in layers for key in layer.origins}, findings)
     check_shell(plan, findings, force)

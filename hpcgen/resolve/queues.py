@@ -9,7 +9,7 @@ from hpcgen.launchers import LAUNCHERS
 from hpcgen.model import Launcher
 from hpcgen.resolve.header import raw_directives
 from hpcgen.resolve.limits import Breach, breaches
-from hpcgen.resolve.shape import Shape, resolve_shape
+from hpcgen.resolve.shape import Shape, fewest_nodes, resolve_shape
 from hpcgen.schedulers import scheduler_named
 from hpcgen.spec.documents import Document
 from hpcgen.spec.fields import split_commas
@@ -151,6 +151,10 @@ def _attempt(queue: str | None, layers: Sequence[Document], profile: Profile, ou
     if job.gpu.model and (model := site.gpu_model_named(job.gpu.model)) != job.gpu.model:
         job = job.model_copy(update={"gpu": job.gpu.model_copy(update={"model": model})})
     rules = site.rules_for(queue, job.gpu.model)
+    if job.gpus and not job.gpus_per_node and "nodes" not in job.model_fields_set:
+        job = job.model_copy(update={"nodes": fewest_nodes(job, site, rules, report)})
+    if options := site.launcher_options.get(launcher.name):
+        job = job.model_copy(update={"launcher_args": options + job.launcher_args})
     shape = resolve_shape(job, launcher, rules, site.node_for(rules), report)
     found = breaches(shape.request, site, queue, job.gpu.memory if shape.request.gpus_per_node else None)
     if not job.cpus_per_task and not job.cpus_per_node and any(breach.key == "gpus_per_node" for breach in found):

@@ -1,12 +1,14 @@
 """How many ranks, CPUs and GPUs a job has on each node."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from hpcgen.errors import Report, counted
-from hpcgen.model import Launcher, Request
+from hpcgen.model import Launcher, Member, Request
+from hpcgen.resolve.farm_shape import divide, tasks_without_launcher
 from hpcgen.spec.fields import Memory
 from hpcgen.spec.job import Job
-from hpcgen.spec.site import NodeType, Rules
+from hpcgen.spec.site import NodeType, Rules, Site
 from hpcgen.units import divide_up
 
 
@@ -15,12 +17,15 @@ class Shape(NamedTuple):
     ranks_per_node: int
     cpus_per_rank: int
     ranks_follow_cpus: bool
+    member: Member | None = None
 
 
 def resolve_shape(job: Job, launcher: Launcher, rules: Rules, node: NodeType | None, report: Report) -> Shape:
     gpus = _per_node(job, "gpus", report) or 0
     stated_ranks = _per_node(job, "tasks", report)
-    if stated_ranks or launcher.name == "none":
+    if job.farm and gpus and launcher.name == "none":
+        ranks = tasks_without_launcher(job.farm, gpus, stated_ranks, report)
+    elif stated_ranks or launcher.name == "none":
         ranks = stated_ranks or 1
     else:
         ranks = gpus or max(1, (job.cpus_per_node or 1) // (job.cpus_per_task or 1))
@@ -29,6 +34,9 @@ def resolve_shape(job: Job, launcher: Launcher, rules: Rules, node: NodeType | N
         message = f"{counted(ranks, 'rank')} of {counted(cpus_per_rank, 'CPU')} do not fit in {job.cpus_per_node}"
         report.error("task-count", "cpus_per_node", message, f"Write {ranks * cpus_per_rank}, or leave it out.")
     cpus = max(job.cpus_per_node or 0, ranks * cpus_per_rank)
+    member = None
+    if job.farm:
+        member, ranks, cpus_per_rank = divide(job, job.farm, launcher, gpus or cpus, ranks, cpus_per_rank, report)
 
     memory = job.memory
     if not memory and gpus and rules.memory_per_gpu:
@@ -50,7 +58,26 @@ def resolve_shape(job: Job, launcher: Launcher, rules: Rules, node: NodeType | N
         job.gpu.dedicated,
         job.gpu.model if gpus else None,
     )
-    return Shape(request, ranks, cpus_per_rank, launcher.per_node and not stated_ranks and not gpus)
+    return Shape(request, ranks, cpus_per_rank, launcher.per_node and not (stated_ranks or gpus or member), member)
+
+
+def fewest_nodes(job: Job, site: Site, rules: Rules, report: Report) -> int:
+    """For a job that gives only a total of GPUs, which no node of the site has."""
+
+    def sizes(names: Iterable[str]) -> list[int | None]:
+        return [site.node_types[name].for_model(job.gpu.model).gpus for name in names]
+
+    total, anywhere = job.gpus or 0, sizes(site.node_types)
+    limits = [each.max_gpus_per_node or site.max_gpus_per_node for each in site.queues.values() or [site]]
+    if not any(known and all(size is not None and size < total for size in known) for known in (anywhere, limits)):
+        return 1
+    most = min(filter(None, [max(filter(None, sizes(rules.node)), default=0), rules.max_gpus_per_node]), default=total)
+    each = next(size for size in range(min(most, total), 0, -1) if not total % size)
+    if total // each > divide_up(total, most):
+        message = f"{total} divide evenly only over {total // each} nodes, with {each} on each"
+        remedy = f"Write {most * divide_up(total, most)}, or add `nodes: {total // each}`."
+        report.error("task-count", "gpus", message, remedy)
+    return total // each
 
 
 def _per_node(job: Job, what: str, report: Report) -> int | None:

@@ -24,7 +24,8 @@ def check_shell(plan: Plan, report: Report, force: bool) -> None:
     job, guesses = plan.job, Report(report.file, report.origins)
     command = job.command if isinstance(job.command, str) else ""
     keys = {"init": job.init, "setup": job.setup, "command": command, "script": job.script, "cleanup": job.cleanup}
-    keys = {key: code for key, code in (*keys.items(), ("container.setup", job.container.setup)) if code}
+    keys |= job.hooks | {"container.setup": job.container.setup}
+    keys = {key: code for key, code in keys.items() if code}
     for key, code in keys.items():
         if not (key in ("command", "script") and other_shell(job)):
             _check_syntax(key, code, report, lenient=key == "script" and not job.strict)
@@ -76,7 +77,7 @@ def _check_variables(plan: Plan, key: str, code: str, report: Report) -> None:
             f"`{inert}` stays text here",
             "To have the shell work it out, assign the variable in `setup`.",
         )
-    if not (plan.array or plan.job.directives) and re.search(r"\$\{?HPCGEN_INDEX\b(?!:?-)", code):
+    if not (plan.elements or plan.job.directives) and re.search(r"\$\{?HPCGEN_INDEX\b(?!:?-)", code):
         report.note("unset-variable", key, "$HPCGEN_INDEX is set only in an array or a sweep")
 
 

@@ -17,6 +17,10 @@ PORTABLE_VARIABLES = {name: twin for each in BATCH_SYSTEMS for name, twin in eac
 SCHEDULER_VARIABLE = re.compile(rf"\b(?:{'|'.join(each.variables.pattern for each in BATCH_SYSTEMS)})\b", re.ASCII)
 JOB_ID = "|".join(name for name, twin in PORTABLE_VARIABLES.items() if twin == "HPCGEN_JOB_ID")
 
+_SHARE_OPTION = re.compile(r"--[gc]pus\b")
+_SIZE_OPTION = r" +--(?:nodes|tasks)(?:=| +)(?:\$\([^)]*\)|[^\s$]|\$(?!\())+"
+_MAY_HAVE_SHARE = re.compile(rf"""\blaunch(?:{_SIZE_OPTION})* +["']?(?:--[gc]pus\b|\$)""")
+
 
 def launch_calls(script: str) -> list[Command]:
     """The commands that start with hpcgen's `launch`."""
@@ -33,6 +37,24 @@ def script_launches(job: Job, *, maybe: bool) -> bool:
     if "launch" not in job.script or has_own_launch(job.init) or has_own_launch(job.setup):
         return False
     return is_shell(other_shell(job) or ["bash"]) and calls_launch(job.script, maybe=maybe)
+
+
+def takes_shares(job: Job) -> bool:
+    """Whether a launch may have --gpus or --cpus, perhaps through a variable."""
+    texts = (job.init, job.setup, job.script, job.cleanup)
+    code = re.sub(r"\\\n|\t", " ", "\n".join(scan(text).code for text in texts if text))
+    return bool(_SHARE_OPTION.search(code) and _MAY_HAVE_SHARE.search(code))
+
+
+def launches_in_background(script: str) -> bool:
+    """A function that launches, or a loop or a group that does, may be what an `&` follows."""
+    body = scan(script)
+    if not body.backgrounds:
+        return False
+    calls = launch_calls(script)
+    if not calls or any(call.in_background or call.in_function for call in calls):
+        return True
+    return any(re.search(r"(?:[)}]|\b(?:done|fi|esac)\b)[^\n]*$", body.code[:at]) for at in body.backgrounds)
 
 
 def has_own_launch(code: str) -> bool:

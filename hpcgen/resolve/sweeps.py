@@ -37,7 +37,7 @@ def resolve_array(plan: Plan, report: Report, force: bool) -> Array | None:
         count = array.first
         remedy = f"For {count}, write `0-{count - 1}`."
         report.note("sweep-slip", "array", f"this is one element, with the index {count}", remedy, kind="one element")
-    if array and plan.scheduler.allocates:
+    if array and plan.scheduler.allocates and not job.farm:
         _check_size(plan, array, report, force)
     return array
 

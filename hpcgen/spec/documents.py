@@ -24,7 +24,7 @@ MAX_KEY = 1024
 # A file may be nothing but nonsense, and the search for a near key is slow.
 MAX_ERRORS = 100
 
-SHELL_KEYS = frozenset({"command", "script", "init", "setup", "cleanup"})
+SHELL_KEYS = frozenset({"command", "script", "init", "setup", "cleanup", "node_setup", "node_cleanup", "rank_setup"})
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _ODD_SPACE = re.compile(rb"^ *(?:[\w.-]+:)?\xc2\xa0", re.MULTILINE)
 _SIZE_LIMIT = f"the limit of {MAX_VALUES:,} values or {MAX_TEXT >> 20} MB of text"

@@ -126,7 +126,7 @@ def _split_like_a_shell(value: str) -> list[str]:
         raise BadValue(f"the words cannot be told apart: {error}", "Write them as a list.") from None
 
 
-def _shell_lines(value: Any) -> str:
+def shell_lines(value: Any) -> str:
     return "\n".join(text(item).rstrip("\n") for item in (value if isinstance(value, list) else [value]))
 
 
@@ -163,7 +163,7 @@ AS_CPU_LIST = Parsed(_cpu_list, SCALARS)
 
 Line = Annotated[str | None, AS_LINE]
 Prose = Annotated[str | None, Parsed(lambda value: line(" ".join(text(value).split())), SCALAR)]
-Shell = Annotated[str, Parsed(_shell_lines, SCALARS)]
+Shell = Annotated[str, Parsed(shell_lines, SCALARS)]
 Count = Annotated[int | None, AS_COUNT]
 Amount = Annotated[int | None, AS_AMOUNT]
 Flag = Annotated[bool, Parsed(flag, {"type": "boolean"})]

@@ -16,6 +16,8 @@ from hpcgen.spec.variables import variable_name
 MPI_LAUNCHERS = ("openmpi", "mpich", "intelmpi", *(name for each in BATCH_SYSTEMS for name in sorted(each.launchers)))
 _LAUNCHERS = ("none", "mpi", *MPI_LAUNCHERS, "torch", "torchrun", "deepspeed", "accelerate")
 
+HOOKS = ("node_setup", "node_cleanup", "rank_setup")
+
 GpuMode = Literal["shared", "exclusive_process"]
 Mps = Literal["no", "yes", "per_socket", "per_gpu"]
 Visible = Literal["own", "all"]
@@ -126,6 +128,27 @@ class Checkpoint(fields.Section):
     requeue: Annotated[int, fields.AS_AMOUNT] = Field(0, description="How many times the job may requeue itself.")
 
 
+class Farm(fields.Section):
+    gpus: Count = Field(None, description="GPUs for each member, with the cores next to them. Default: 1.")
+    cpus: Count = Field(None, description="CPUs for each member, in a job without GPUs. Default: 1.")
+    retries: Annotated[int, fields.AS_AMOUNT] = Field(0, description="Further tries for a member that fails.")
+
+
+def _farm(value: Any) -> Any:
+    if value is None or isinstance(value, dict):
+        return value
+    try:
+        return {} if fields.flag(value) else None
+    except BadValue as problem:
+        raise BadValue(str(problem), "Write `farm: true`, or a mapping like `{gpus: 2}`.") from None
+
+
+def _each_layers_shell(value: Any) -> tuple[str, ...]:
+    """Layers are merged to a list of lists."""
+    is_layered = isinstance(value, list) and all(isinstance(part, list) for part in value)
+    return tuple(filter(str.strip, map(fields.shell_lines, value if is_layered else [value])))
+
+
 class JobKeys(fields.Section):
     """The keys that may stand at the top of a job file, in a scheduler's section and in a profile's defaults."""
 
@@ -139,7 +162,7 @@ class JobKeys(fields.Section):
 
     nodes: Annotated[int, fields.AS_COUNT] = Field(1, description="How many nodes.")
     gpus_per_node: Amount = Field(None, description="GPUs on each node.")
-    gpus: Amount = Field(None, description="GPUs in all; they must divide evenly over the nodes.")
+    gpus: Amount = Field(None, description="GPUs in all, on as few nodes as will do unless `nodes` is given.")
     tasks_per_node: Count = Field(None, description="Ranks or workers on each node. Default: one per GPU.")
     tasks: Count = Field(None, description="Ranks in all; they must divide evenly over the nodes.")
     cpus_per_task: Count = Field(None, description="CPUs for each rank, as the scheduler counts them.")
@@ -168,6 +191,11 @@ class JobKeys(fields.Section):
     )
     script: Shell = Field("", description="Shell that runs once, in which `launch PROGRAM` starts the ranks.")
     cleanup: Shell = Field("", description="Shell that runs last, however the job ends, if setup has finished.")
+    node_setup: Shell = Field("", description="Shell that runs once on each node, after setup and before any rank.")
+    node_cleanup: Annotated[tuple[str, ...], Parsed(_each_layers_shell, fields.SCALARS)] = Field(
+        (), description="Shell that runs once on each node before cleanup, however the job ends."
+    )
+    rank_setup: Shell = Field("", description="Shell that runs in each rank, just before the program.")
     shell: Line = Field(None, description="The shell, like `/bin/bash -l`.")
     strict: Flag = Field(True, description="Stop at the first command that fails.")
 
@@ -193,6 +221,9 @@ class JobKeys(fields.Section):
         None, description="Variables and their values; each combination is one array element."
     )
     pack: Annotated[int, fields.AS_COUNT] = Field(1, description="Combinations that each element runs in turn.")
+    farm: Annotated[Farm | None, BeforeValidator(_farm, Farm | bool | None)] = Field(
+        None, description="Run the sweep or array in one job, dealing its members to GPUs or CPUs as they fall free."
+    )
     after: Annotated[
         After,
         BeforeValidator(lambda value: value if isinstance(value, dict) else {"ok": value}, After | _Id | list[_Id]),
@@ -210,3 +241,13 @@ class Job(JobKeys):
     def swept(self) -> list[str]:
         """The variables that its sweep sets."""
         return [axis.name for axis in self.sweep.axes] if self.sweep else []
+
+    @property
+    def hooks(self) -> dict[str, str]:
+        """The text of each hook that it has."""
+        texts = (self.node_setup, "\n".join(self.node_cleanup), self.rank_setup)
+        return {key: text for key, text in zip(HOOKS, texts, strict=True) if text.strip()}
+
+    @property
+    def has_node_hooks(self) -> bool:
+        return bool(self.node_cleanup or self.node_setup.strip())

@@ -14,7 +14,7 @@ from hpcgen.spec.job import Job
 from hpcgen.spec.schedulers import DESCRIPTORS
 from hpcgen.spec.validation import validate
 
-_APPENDED = frozenset({"directives", "omit", "init", "setup"})
+_APPENDED = frozenset({"directives", "omit", "init", "setup", "node_setup", "rank_setup"})
 # Naming one of a pair replaces the other from the layers below.
 _PAIRS = {"gpus": "gpus_per_node", "tasks": "tasks_per_node", "conda": "venv", "command": "script"}
 _ALTERNATIVE = _PAIRS | {second: first for first, second in _PAIRS.items()}
@@ -45,6 +45,10 @@ def merge(layers: Iterable[Document], *, append: bool = True, keep_nulls: bool =
                 result[key] = _append(key, old or [], value, below(path, key), origins, layer)
             elif append and fixed_keys and key in _APPENDED and old and value and not isinstance(old, dict):
                 result[key] = _append(key, old, value, below(path, key), origins, layer)
+            elif append and fixed_keys and key == "node_cleanup" and old and value and not isinstance(old, dict):
+                result[key] = _apart(old) + _apart(value)
+            elif fixed_keys and key == "farm" and isinstance(old, dict) and str(value).lower() == "true":
+                pass
             else:
                 result[key] = value
             if fixed_keys and value is not None and key in _ALTERNATIVE and _ALTERNATIVE[key] not in upper:
@@ -86,6 +90,13 @@ def _in_order_of_use(lower: dict[str, Any], upper: dict[str, Any]) -> list[str]:
             message = "too many variables use ones that are set after them"
             raise refusal(message, "Set each before its use.", key="env", code="bad-value")
     return sorted(places, key=places.__getitem__)
+
+
+def _apart(shell: Any) -> list[Any]:
+    """A list of lines for each layer, so that one's failure need not skip another's."""
+    if not isinstance(shell, list):
+        return [[shell]]
+    return shell if all(isinstance(part, list) for part in shell) else [shell]
 
 
 def _append(key: str, old: Any, new: Any, path: str, origins: dict[str, Origin], layer: Document) -> list[Any]:

@@ -1,6 +1,7 @@
 """The site profile."""
 
 import functools
+import re
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, create_model
@@ -32,7 +33,8 @@ SubmitForm = Literal["stdin", "file"]
 
 GPU_VARIABLES = {"nvidia": "CUDA_VISIBLE_DEVICES", "amd": "ROCR_VISIBLE_DEVICES", "intel": "ZE_AFFINITY_MASK"}
 
-_PROGRAMS = (*MPI_LAUNCHERS, "torchrun", "deepspeed", "accelerate", "apptainer", "singularity", "docker", "podman")
+_WITH_OPTIONS = (*MPI_LAUNCHERS, "torchrun", "deepspeed", "accelerate")
+_PROGRAMS = (*_WITH_OPTIONS, "apptainer", "singularity", "docker", "podman")
 _NO_SETTINGS = HeaderRules.model_construct()
 _GPU_MODEL_KEYS: dict[str, Any] = {
     key: (Line, Field(None, description=f"{each.title}: {meaning}."))
@@ -66,6 +68,13 @@ def _job_key(value: Any) -> str:
     return str(value)
 
 
+def _nics(value: Any) -> str:
+    names = fields.several(fields.line, fields.split_commas)(value)
+    if not names or not all(re.fullmatch(r"\w[\w.:-]*", name, re.ASCII) for name in names):
+        raise BadValue(f"`{value}` is not a network device", "Write it like `mlx5_0`, or `cxi0,cxi1` for several.")
+    return ",".join(names)
+
+
 class NodeType(Section):
     cpus: Count = Field(None, description="CPUs, as the scheduler counts them, reserved ones included.")
     threads_per_core: Annotated[int, fields.AS_COUNT] = Field(1, description="How many of those CPUs make a core.")
@@ -82,6 +91,9 @@ class NodeType(Section):
     gpu_cpus: Annotated[
         tuple[tuple[int, ...], ...], Parsed(fields.several(fields.AS_CPU_LIST.parse), {"type": "array"})
     ] = Field((), description="The CPUs next to each GPU, for nodes that cannot say.")
+    gpu_nics: Annotated[tuple[str, ...], Parsed(fields.several(_nics), {"type": "array"})] = Field(
+        (), description="The network device next to each GPU, or several joined by commas."
+    )
 
     @property
     def usable_cpus(self) -> int | None:
@@ -172,6 +184,9 @@ class Site(_Sections, Rules):
     mpi: Annotated[str, fields.choice(MPI_LAUNCHERS)] = Field("openmpi", description="What `launcher: mpi` means here.")
     programs: dict[Annotated[str, fields.choice(_PROGRAMS)], Annotated[str, fields.AS_LINE]] = Field(
         default_factory=dict, description="Other names for launchers and container runtimes."
+    )
+    launcher_options: dict[Annotated[str, fields.choice(_WITH_OPTIONS)], fields.Words] = Field(
+        default_factory=dict, description="Options for a launcher, ahead of any job's launcher_args."
     )
     setup: Shell = Field("", description="Shell that runs first in every job.")
     login_shell: Flag = Field(False, description="Run scripts in a login shell.")

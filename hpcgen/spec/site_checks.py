@@ -22,14 +22,11 @@ def check_references(site: Site, report: Report) -> None:
             if (owner := site.queue_named(alias)) != name:
                 report.error("bad-profile", f"queues.{name}.aliases", f"`{alias}` already names the queue `{owner}`")
     for name, node in site.node_types.items():
-        if node.gpu_cpus and node.gpus is not None and len(node.gpu_cpus) != node.gpus:
-            message = f"there are {len(node.gpu_cpus)} entries for {node.gpus} GPUs"
-            report.error(
-                "bad-profile",
-                f"node_types.{name}.gpu_cpus",
-                message,
-                "Give one for each GPU, and quote any with a comma.",
-            )
+        for key, entries in (("gpu_cpus", node.gpu_cpus), ("gpu_nics", node.gpu_nics)):
+            if entries and node.gpus is not None and len(entries) != node.gpus:
+                message = f"there are {len(entries)} entries for {node.gpus} GPUs"
+                remedy = "Give one for each GPU, and quote any with a comma."
+                report.error("bad-profile", f"node_types.{name}.{key}", message, remedy)
         if node.gpus_by_model and node.gpu_model:
             report.error(
                 "bad-profile",

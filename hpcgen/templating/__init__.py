@@ -13,7 +13,7 @@ def write_script(plan: Plan) -> str:
         "shebang": _shebang(plan),
         "header": "\n".join([*plan.header, ""]),
         "job": use.command.work(plan.job),
-        "identity": use.entry.identity(plan.name, plan.arguments),
+        "identity": use.entry.identity(plan.name, plan.arguments, plan.request.walltime),
     }
     if plan.job.env:
         text["environment"] += use.job.variables(plan.job.env)

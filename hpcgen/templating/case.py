@@ -6,9 +6,10 @@ from typing import Literal, NamedTuple
 
 from hpcgen import containers
 from hpcgen.model import Plan
-from hpcgen.resolve.shell_text import SCHEDULER_VARIABLE, other_shell
+from hpcgen.resolve.shell_text import SCHEDULER_VARIABLE, launches_in_background, other_shell, takes_shares
 from hpcgen.shell.quoting import is_misread
 from hpcgen.shell.scanner import is_one_program, scan
+from hpcgen.spec.job import Job
 from hpcgen.spec.variables import WITH_DEFAULT
 
 _MAY_REPLACE_TRAP = frozenset({"trap", "exec", "source", ".", "eval"})
@@ -88,6 +89,18 @@ class Case(NamedTuple):
     chooses_hosts: bool
     holds_back: bool
     """The first host's GPU list must be kept from the others."""
+    shares: bool
+    """Members or launches get part of a node."""
+    takes_shares: bool
+    """A launch may have --gpus or --cpus."""
+    watches_launches: bool
+    """A launch may run in the background."""
+    keeps_failures: bool
+    """If one fails there, so does the job."""
+    keeps_nodes: bool
+    """A task that is no launch stays on each node: for its hooks, or to run a farm's members."""
+    names_nic: bool
+    names_numa: bool
     container: Literal["rank", "node", "job"] | None
     """What one container holds."""
     mounts: tuple[str, ...]
@@ -98,7 +111,10 @@ def case_of(plan: Plan) -> Case:
     job, site, launcher, scheduler = plan.job, plan.site, plan.launcher, plan.scheduler
     container, interpreter, templates = containers.scope(plan), _interpreter(plan), bool(plan.profile.templates)
     command = job.command if isinstance(job.command, str) and not interpreter else ""
+    farm, hooks, node_hooks = plan.farm, job.hooks, job.has_node_hooks
+    names_nic, names_numa = (_names(job, name) for name in ("HPCGEN_NIC", "HPCGEN_NUMA"))
     wrapped = container or job.checkpoint or job.timeouts.patch_torch or plan.uses_mps or plan.bind == "gpu"
+    wrapped = wrapped or "rank_setup" in hooks or names_nic or names_numa
     in_place = not plan.launches if job.script else launcher.name == "none" and not wrapped
 
     has_options = bool(job.shell or site.login_shell or templates)
@@ -113,12 +129,17 @@ def case_of(plan: Plan) -> Case:
 
     site_cleans, site_follows = _site_extends(plan, "cleanup"), _site_extends(plan, "job")
     cleans, own_mps = site_cleans or bool(job.cleanup.strip()), plan.uses_mps and not scheduler.starts_mps
-    supervised, packs = cleans or own_mps or bool(job.checkpoint), bool(job.sweep) and job.pack > 1
-    alone = not (shaped or supervised or job.script)
+    # A farm looks after the nodes, so its members need not.
+    supervised = cleans or bool(job.checkpoint) or (not farm and (own_mps or node_hooks))
+    packs, alone = bool(job.sweep) and job.pack > 1, not (shaped or supervised or job.script or farm)
+    has_launch, keeps_nodes = bool(job.script) and not in_place, bool(farm) or node_hooks
+    with_shares = has_launch and takes_shares(job)
+    watches = with_shares or (has_launch and launches_in_background(job.script))
 
-    # No scheduler reaches into a container that holds the whole job.
-    reaches_hosts = launcher.reaches_hosts(() if container == "job" else scheduler.launchers)
-    direct = not reaches_hosts and job.nodes == 1 and not containers.needs_launcher(plan)
+    # No scheduler reaches into a container that holds the whole job, and a member on one node needs none.
+    stays = farm and farm.member.nodes == 1 and not containers.needs_launcher(plan)
+    reaches_hosts = launcher.reaches_hosts(() if container == "job" or stays else scheduler.launchers)
+    direct = not reaches_hosts and plan.launch_nodes == 1 and not containers.needs_launcher(plan)
     forks = launcher.forks and (launcher.native or not reaches_hosts)
     starts_on_node, hosts_vary = scheduler.starts_on_node(site), bool(plan.raw_roles & {"nodes", "tasks"})
     leaves_host = job.nodes > 1 or hosts_vary or not starts_on_node
@@ -142,7 +163,8 @@ def case_of(plan: Plan) -> Case:
         hosts_vary=hosts_vary,
         fits_cpus=launcher.per_node or not scheduler.allocates or container == "job",
         cleans=cleans,
-        guards_cleanup=cleans and (may_trap or any(body.functions for body in bodies) or _has_paths(job.cleanup)),
+        guards_cleanup=bool(job.node_cleanup)
+        or (cleans and (may_trap or any(body.functions for body in bodies) or _has_paths(job.cleanup))),
         site_cleans=site_cleans,
         site_follows=site_follows,
         own_mps=own_mps,
@@ -160,9 +182,16 @@ def case_of(plan: Plan) -> Case:
         direct=direct,
         forks=forks,
         has_node_stage=forks or launcher.per_node,
-        size_varies=plan.ranks_follow_cpus or (bool(job.script) and not in_place),
-        chooses_hosts=bool(job.script) and not in_place and job.nodes > 1 and not launcher.places_launches,
-        holds_back=bool(plan.request.gpus_per_node) and leaves_host and not direct and container != "job",
+        size_varies=plan.ranks_follow_cpus or has_launch or bool(farm),
+        chooses_hosts=with_shares or (has_launch and plan.launch_nodes > 1 and not launcher.places_launches),
+        holds_back=bool(needed) and leaves_host and (keeps_nodes or not direct) and container != "job",
+        shares=with_shares or bool(farm),
+        takes_shares=with_shares,
+        watches_launches=watches,
+        keeps_failures=watches and job.strict,
+        keeps_nodes=keeps_nodes,
+        names_nic=names_nic,
+        names_numa=names_numa,
         container=container,
         mounts=containers.mounts(plan) if container else (),
         passed_names=containers.passed_names(plan) if container else (),
@@ -173,9 +202,16 @@ def _own_text(plan: Plan) -> str:
     """Quoted text counts, since `bash -c` or `eval` may run it."""
     job = plan.job
     command, words = ("", job.command) if isinstance(job.command, tuple) else (job.command, ())
-    shell = filter(None, (plan.site.setup, job.init, job.setup, job.script, job.cleanup, command))
+    shell = filter(None, (plan.site.setup, job.init, job.setup, job.script, job.cleanup, command, *job.hooks.values()))
     without_comments = (scan(text).code if "#" in text else text for text in shell)
     return "\n".join([*without_comments, *words, *filter(None, job.env.values())])
+
+
+def _names(job: Job, variable: str) -> bool:
+    """A comment counts, for a program that reads the variable itself."""
+    words = job.command if isinstance(job.command, tuple) else (job.command or "",)
+    texts = (job.init, job.setup, job.script, job.rank_setup, job.container.setup, *words)
+    return any(variable in text for text in texts)
 
 
 def _needs_module(plan: Plan, command: str) -> Literal["site_setup", "init", "setup"] | None:
@@ -187,7 +223,8 @@ def _needs_module(plan: Plan, command: str) -> Literal["site_setup", "init", "se
         return "site_setup"
     if calls(job.init):
         return "init"
-    return "setup" if not job.modules and calls(job.setup, "" if other_shell(job) else job.script, command) else None
+    script = "" if other_shell(job) else job.script
+    return "setup" if not job.modules and calls(job.setup, script, command, *job.hooks.values()) else None
 
 
 def _has_paths(cleanup: str) -> bool:

@@ -17,7 +17,7 @@ from hpcgen.templating.library import homes, names_in, plain_functions
 # The places of script.j2 that the macros of the same names in job.j2 fill.
 _JOB_LINES = (
     *("about", "opening", "site_setup", "environment", "workdir", "setup"),
-    *("ready", "closing", "cleanup", "own_cleanup"),
+    *("ready", "closing", "cleanup", "own_cleanup", "hooks"),
 )
 # The way to the program, which the script shows first.
 _STAGES = ("launch", "hpcgen_launch", "hpcgen_node", "hpcgen_inside", "hpcgen_rank")

@@ -108,6 +108,8 @@ def srun(name, words):
     if words == ["--help"]:
         print("      --container-image=[USER@][REGISTRY#]IMAGE[:TAG]|PATH")
         return
+    if not any(word.startswith("--container-") for word in words):
+        os.execv(real, [real, *words])
     first = next(index for index, word in enumerate(words) if not word.startswith("-"))
     parser = argparse.ArgumentParser(name, allow_abbrev=False)
     parser.add_argument("--container-image", dest="image", required=True)

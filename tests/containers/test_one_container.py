@@ -67,6 +67,12 @@ def test_podman_gets_each_gpu_as_a_device(tmp_path):
     assert inside == [gpu_uuid(5), gpu_uuid(0)]
 
 
+def test_a_farms_member_gets_only_its_own_gpu_and_cores(tmp_path):
+    keys = {"array": "0-0", "farm": True, "launcher": "none", "command": "true"}
+    options = on_eight_gpus(tmp_path, "docker", "7,2", **keys)[1]
+    assert (options["gpus"], options["cpuset_cpus"]) == ([gpu_uuid(7)], "12-15")
+
+
 def test_the_user_joins_the_groups_of_amds_devices(tmp_path):
     need(os.getuid() == 0, "only root can give a file to any group")
     for path, group in (("kfd", 993), ("dri/renderD128", 993), ("dri/renderD129", 44), ("dri/card0", 7)):

@@ -51,6 +51,20 @@ def test_each_ranks_gpu_and_variables_win_over_the_images(request, scheduler, ki
     assert len({(host, gpu) for _, host, _, gpu, *_ in seen}) == 4
 
 
+@pytest.mark.parametrize(("scheduler", "kind"), [("lsf", "real apptainer"), ("slurm", "pyxis")])
+def test_a_farms_members_have_their_own_gpus_and_their_hooks_inside(request, scheduler, kind):
+    cluster = request.getfixturevalue(scheduler)
+    job = {"nodes": 2, "gpus_per_node": 2, "array": "0-3", "farm": True, "container": install(cluster.bin.parent, kind)}
+    job |= {"node_setup": "NODE=$(uname -n)", "rank_setup": "MINE=$WHERE:$NODE"}
+    command = """
+        echo SEEN $MINE $(uname -n) $CUDA_VISIBLE_DEVICES >>seen
+        until (($(wc -l <seen) == 4)); do sleep 0.1; done"""
+    assert cluster.run(render(job | {"command": command}, scheduler)).status == 0
+    seen = printed((cluster.folder / "seen").read_text(), "SEEN")
+    assert [mine for mine, *_ in seen] == [f"image:{host}" for _, host, _ in seen]
+    assert len({(host, int(gpu)) for _, host, gpu in seen}) == 4
+
+
 @pytest.mark.parametrize("kind", ["real apptainer", "real singularity", "singularity"])
 @pytest.mark.parametrize("setup", ["", "INSIDE=$WHERE-$HPCGEN_RANK-$1"])
 def test_binding_mounts_setup_and_text_hold_inside(tmp_path, kind, setup):

@@ -35,6 +35,21 @@ def test_every_rank_reaches_its_own_gpu_through_a_daemon(here, keys, daemons, cl
     assert here.is_gone()
 
 
+@pytest.mark.parametrize("mps", [True, "per_gpu"])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"array": "0-1", "farm": True, "command": "cuda-client >>clients; sleep 1"},
+        {"script": "for n in 1 2; do launch --gpus 1 bash -c 'cuda-client >>clients; sleep 1' & done; wait"},
+    ],
+    ids=["farm", "launches"],
+)
+def test_shares_reach_their_own_gpus_through_daemons_that_start_once(here, mps, keys):
+    job = here.run(gpu={"mps": mps, "visible": "own"}, **keys)
+    assert (job.status, gpus_of_clients((here.folder / "clients").read_text())) == (0, ["1", "3"]), job.log
+    assert (len(here.logged("start")), here.is_gone()) == (1 if mps is True else 2, True)
+
+
 def test_uuids(here):
     here.env["CUDA_VISIBLE_DEVICES"] = "GPU-bb,GPU-aa"
     assert gpus_of_clients(here.run(gpu={"mps": True, "visible": "own"}).log) == ["GPU-bb", "GPU-aa"]

@@ -83,8 +83,11 @@ class Host:
             device = root / "sys/bus/pci/devices" / self.bus(number)
             write(device / "numa_node", node * self.node_step if node >= 0 else -1)
             write(device / "local_cpulist", format_ids(self.cpus_of(node)))
+        (root / "pinned").mkdir(exist_ok=True)
         for tool, options, count in (("taskset", "$1 $2", 2), ("numactl", "$1", 1)):
-            text = f'#!/bin/sh\nexport BOUND="$BOUND {tool} {options}"\nshift {count}\nexec "$@"'
+            # Told to pin a process, it notes the cores under that one's id.
+            pins = f'[ "$1" != -pc ] || exec echo "$2" >"{root}/pinned/$(uname -n).$3"'
+            text = f'#!/bin/sh\n{pins}\nexport BOUND="$BOUND {tool} {options}"\nshift {count}\nexec "$@"'
             write(root / "bin" / tool, text, executable=True)
         getattr(self, f"add_{self.vendor}")(root)
         return root

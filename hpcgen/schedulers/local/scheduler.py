@@ -44,6 +44,7 @@ class Local(LocalDescriptor, Scheduler):
         """With no count in the job, it takes every GPU that it may. A filter is settled to a plain `include`."""
         machine = MachineGpus(site.node_for(site))
         wanted = job.gpus if job.gpus_per_node is None else job.gpus_per_node
+        wanted = 0 if wanted is None and job.farm and job.farm.cpus else wanted
         if job.gpu.include or job.gpu.exclude:
             chosen = machine.filtered(job.gpu, report)
             if chosen and (wanted or 0) > len(chosen):

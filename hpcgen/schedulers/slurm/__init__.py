@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from hpcgen.spec.descriptor import Descriptor, HeaderRules
-from hpcgen.spec.fields import Line, choice
+from hpcgen.spec.fields import AS_COUNT, Line, choice
 
 GpuRequest = Literal["gres", "gpus-per-node", "gpus", "step"]
 
@@ -16,6 +16,7 @@ class SlurmSettings(HeaderRules):
         "gres", description="How GPUs are asked for. step: on srun, not in the header."
     )
     mpi_plugin: Line = Field(None, description="srun's --mpi value. Default: the one that suits the job's MPI.")
+    max_steps: Annotated[int, AS_COUNT] = Field(40_000, description="MaxStepCount: how many steps a job may start.")
 
 
 class SlurmDescriptor(Descriptor):

@@ -87,6 +87,9 @@ class Slurm(SlurmDescriptor, Scheduler):
         stated = next((found.value for found in plan.directives if found.option in ("--clusters", "--cluster")), None)
         return os.environ.get("SBATCH_CLUSTERS") or os.environ.get("SLURM_CLUSTERS") or stated
 
+    def most_launches(self, site: Site) -> int | None:
+        return int(site.settings.max_steps)
+
     def binds(self, launcher: str) -> bool:
         return launcher in ("srun", "torch", "none")
 

@@ -18,7 +18,10 @@ hpcgen_job() {
     export OMP_NUM_THREADS=1
     hpcgen_running='rank 0'
     export HPCGEN_RANK=0 HPCGEN_SIZE=1 HPCGEN_LOCAL_RANK=0 HPCGEN_LOCAL_SIZE=1
-    hpcgen_log "rank 0 of 1: GPU none, cores $(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status)"
+    hpcgen_cpus=$(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status) || :
+    hpcgen_log "rank 0 of 1: GPU none, cores $hpcgen_cpus"
+    printf -v _node %s "${hpcgen_root-}"/sys/devices/system/cpu/cpu${hpcgen_cpus%%[-,]*}/node*/cpu${hpcgen_cpus##*[-,]}
+    [[ $_node =~ /node([0-9]+)/|$ ]] && export HPCGEN_NUMA=${BASH_REMATCH[1]-}
     echo "working on part $HPCGEN_INDEX"
 }
 
@@ -29,10 +32,7 @@ hpcgen_stop() {
     [[ $- != *e* ]] || hpcgen_log "line $2 ended with status $1${3#: return}"
 }
 
-hpcgen_die() {
-    hpcgen_log "error: $1"
-    exit 1
-}
+hpcgen_die() { hpcgen_log "error: $1"; exit 1; }
 
 hpcgen_finish() { # a job may keep its GPUs while any of its processes lives: they get TERM, and 5 s later KILL
     hpcgen_reset_shell
@@ -80,7 +80,9 @@ cd "$HPCGEN_SUBMIT_DIR" 2>/dev/null || : # PBS starts a job in the home folder
 mkdir -p -- logs || :
 exec >>"logs/job-${HPCGEN_JOB_ID-}_${PBS_ARRAY_INDEX-}.out" 2>&1 ||
     { exec &>>"$HOME/hpcgen-$hpcgen_id.out" && hpcgen_die "cannot write to the job's log"; }
-export HPCGEN_JOB_NAME=job HPCGEN_NODES=1 HPCGEN_CPUS_PER_TASK=1 HPCGEN_NPROC=1 PET_NPROC_PER_NODE=1
+export HPCGEN_JOB_NAME=job HPCGEN_NODES=1 HPCGEN_CPUS_PER_TASK=1 HPCGEN_NPROC=1 PET_NPROC_PER_NODE=1 HPCGEN_TASKS=1
+hpcgen_text=$(timeout 20 qstat -f "$hpcgen_id" 2>&1 | awk -F '[=:]' '/t.walltime =/ { print $2*3600 + $3*60 + $4 }')
+export HPCGEN_END_TIME=$(($(date +%s) - SECONDS + ${hpcgen_text:-600})) # qsub's command line may have set the limit
 ulimit -Sx $((hpcgen_mark = 10**7 + BASHPID * 10)) || : # marks what we start: it is inherited, and not enforced
 for hpcgen_name in HUP INT TERM USR2; do # a trap waits behind the program, which so has time to save
     trap "hpcgen_killed='killed by SIG$hpcgen_name; ' && exit $((128 + $(kill -l "$hpcgen_name")))" "$hpcgen_name"

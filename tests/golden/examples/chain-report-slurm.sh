@@ -17,16 +17,16 @@ hpcgen_job() {
     cd "$HPCGEN_SUBMIT_DIR" || hpcgen_die "cannot enter the folder where the job was submitted"
     export OMP_NUM_THREADS=1
     export HPCGEN_RANK=0 HPCGEN_SIZE=1 HPCGEN_LOCAL_RANK=0 HPCGEN_LOCAL_SIZE=1
-    hpcgen_log "rank 0 of 1: GPU none, cores $(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status)"
+    hpcgen_cpus=$(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status) || :
+    hpcgen_log "rank 0 of 1: GPU none, cores $hpcgen_cpus"
+    printf -v _node %s "${hpcgen_root-}"/sys/devices/system/cpu/cpu${hpcgen_cpus%%[-,]*}/node*/cpu${hpcgen_cpus##*[-,]}
+    [[ $_node =~ /node([0-9]+)/|$ ]] && export HPCGEN_NUMA=${BASH_REMATCH[1]-}
     wc -l numbers.txt
 }
 
 hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
 
-hpcgen_die() {
-    hpcgen_log "error: $1"
-    exit 1
-}
+hpcgen_die() { hpcgen_log "error: $1"; exit 1; }
 
 hpcgen_finish() { # a job may keep its GPUs while any of its processes lives: they get TERM, and 5 s later KILL
     set -B +aCefu +o pipefail
@@ -60,7 +60,9 @@ hpcgen_text=$(timeout 20 scontrol show job "${SLURM_JOB_ID-}" 2>&1) || :
 [[ ! -v SLURM_ARRAY_TASK_ID || $(scontrol show job "$SLURM_JOB_ID") == *ArrayTaskId=* ]] || unset ${!SLURM_ARRAY_*}
 export HPCGEN_JOB_ID=${SLURM_JOB_ID:-$$} HPCGEN_SUBMIT_DIR=${SLURM_SUBMIT_DIR:-$PWD}
 export HPCGEN_HOSTS=${SLURMD_NODENAME:-$HOSTNAME} SLURM_EXPORT_ENV=ALL # after --export=NONE, srun would drop even PATH
-export HPCGEN_JOB_NAME=job HPCGEN_NODES=1 HPCGEN_CPUS_PER_TASK=1 HPCGEN_NPROC=1 PET_NPROC_PER_NODE=1
+export HPCGEN_JOB_NAME=job HPCGEN_NODES=1 HPCGEN_CPUS_PER_TASK=1 HPCGEN_NPROC=1 PET_NPROC_PER_NODE=1 HPCGEN_TASKS=1
+export HPCGEN_END_TIME=${SLURM_JOB_END_TIME:-$(SLURM_TIME_FORMAT=%s timeout 20 squeue -h -o %e \
+    -j "$HPCGEN_JOB_ID" 2>&1 | grep -Ex '[0-9]+' || date -d '600 sec' +%s)}
 ulimit -Sx $((hpcgen_mark = 10**7 + BASHPID * 10)) || : # marks what we start: it is inherited, and not enforced
 for hpcgen_name in HUP INT TERM USR2; do # a trap waits behind the program, which so has time to save
     trap "hpcgen_killed='killed by SIG$hpcgen_name; ' && exit $((128 + $(kill -l "$hpcgen_name")))" "$hpcgen_name"

@@ -42,6 +42,8 @@ hpcgen_rank() { # the wrapper: gives one rank its numbers, and runs the program
     export HPCGEN_RANK=0 HPCGEN_SIZE=1 HPCGEN_LOCAL_RANK=0 HPCGEN_LOCAL_SIZE=1
     hpcgen_cpus=$(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status)
     hpcgen_log "rank $HPCGEN_RANK of $HPCGEN_SIZE: GPU none, cores $hpcgen_cpus"
+    printf -v _node %s "${hpcgen_root-}"/sys/devices/system/cpu/cpu${hpcgen_cpus%%[-,]*}/node*/cpu${hpcgen_cpus##*[-,]}
+    [[ $_node =~ /node([0-9]+)/|$ ]] && export HPCGEN_NUMA=${BASH_REMATCH[1]-}
     hpcgen_relay "${hpcgen_program[@]}"
 }
 
@@ -170,10 +172,7 @@ hpcgen_is_alive() {
     grep -qs ') [^Z] ' "/proc/$1/stat"
 }
 
-hpcgen_die() {
-    hpcgen_log "error: $1"
-    exit "${2:-1}"
-}
+hpcgen_die() { hpcgen_log "error: $1"; exit "${2:-1}"; }
 
 # Runs the job in a subshell, so that neither its traps nor a signal can skip what follows.
 hpcgen_supervise() {
@@ -309,6 +308,7 @@ trap '[[ ${hpcgen_ending-killed} == @(killed|requeued) ]] || rm -f "$hpcgen_coun
 # LSF drops the output of a run that it requeues, so the script writes its logs itself.
 exec >>"job-${LSB_JOBID-}.out" 2>>"job-${LSB_JOBID-}.out" ||
     hpcgen_log "warning: only the last run's output will be kept"
-export HPCGEN_JOB_NAME=job HPCGEN_NODES=1 HPCGEN_CPUS_PER_TASK=1 HPCGEN_NPROC=1 PET_NPROC_PER_NODE=1
+export HPCGEN_JOB_NAME=job HPCGEN_NODES=1 HPCGEN_CPUS_PER_TASK=1 HPCGEN_NPROC=1 PET_NPROC_PER_NODE=1 HPCGEN_TASKS=1
+export HPCGEN_END_TIME=$(($(date +%s) - SECONDS + 3600))
 hpcgen_supervise "$@"
 # Checksum SUM: hpcgen replaces this file only while it is unedited.

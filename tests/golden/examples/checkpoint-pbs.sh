@@ -41,6 +41,8 @@ hpcgen_rank() { # the wrapper: gives one rank its numbers, and runs the program
     export HPCGEN_RANK=0 HPCGEN_SIZE=1 HPCGEN_LOCAL_RANK=0 HPCGEN_LOCAL_SIZE=1
     hpcgen_cpus=$(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status)
     hpcgen_log "rank $HPCGEN_RANK of $HPCGEN_SIZE: GPU none, cores $hpcgen_cpus"
+    printf -v _node %s "${hpcgen_root-}"/sys/devices/system/cpu/cpu${hpcgen_cpus%%[-,]*}/node*/cpu${hpcgen_cpus##*[-,]}
+    [[ $_node =~ /node([0-9]+)/|$ ]] && export HPCGEN_NUMA=${BASH_REMATCH[1]-}
     hpcgen_relay "${hpcgen_program[@]}"
 }
 
@@ -169,10 +171,7 @@ hpcgen_is_alive() {
     grep -qs ') [^Z] ' "/proc/$1/stat"
 }
 
-hpcgen_die() {
-    hpcgen_log "error: $1"
-    exit "${2:-1}"
-}
+hpcgen_die() { hpcgen_log "error: $1"; exit "${2:-1}"; }
 
 # Runs the job in a subshell, so that neither its traps nor a signal can skip what follows.
 hpcgen_supervise() {
@@ -334,6 +333,8 @@ if (((hpcgen_limit = ${hpcgen_limit:-3600} - 300) > SECONDS)); then
 else
     hpcgen_log "warning: the job has no time limit above 300 s, so the program will not be warned"
 fi
-export HPCGEN_JOB_NAME=job HPCGEN_NODES=1 HPCGEN_CPUS_PER_TASK=1 HPCGEN_NPROC=1 PET_NPROC_PER_NODE=1
+export HPCGEN_JOB_NAME=job HPCGEN_NODES=1 HPCGEN_CPUS_PER_TASK=1 HPCGEN_NPROC=1 PET_NPROC_PER_NODE=1 HPCGEN_TASKS=1
+hpcgen_text=$(timeout 20 qstat -f "$hpcgen_id" 2>&1 | awk -F '[=:]' '/t.walltime =/ { print $2*3600 + $3*60 + $4 }')
+export HPCGEN_END_TIME=$(($(date +%s) - SECONDS + ${hpcgen_text:-3600})) # qsub's command line may have set the limit
 hpcgen_supervise "$@"
 # Checksum SUM: hpcgen replaces this file only while it is unedited.

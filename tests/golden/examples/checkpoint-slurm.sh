@@ -51,6 +51,8 @@ hpcgen_rank() { # the wrapper: gives one rank its numbers, and runs the program
     export HPCGEN_RANK=0 HPCGEN_SIZE=1 HPCGEN_LOCAL_RANK=0 HPCGEN_LOCAL_SIZE=1
     hpcgen_cpus=$(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status)
     hpcgen_log "rank $HPCGEN_RANK of $HPCGEN_SIZE: GPU none, cores $hpcgen_cpus"
+    printf -v _node %s "${hpcgen_root-}"/sys/devices/system/cpu/cpu${hpcgen_cpus%%[-,]*}/node*/cpu${hpcgen_cpus##*[-,]}
+    [[ $_node =~ /node([0-9]+)/|$ ]] && export HPCGEN_NUMA=${BASH_REMATCH[1]-}
     hpcgen_relay "${hpcgen_program[@]}"
 }
 
@@ -182,10 +184,7 @@ hpcgen_is_alive() {
     grep -qs ') [^Z] ' "/proc/$1/stat"
 }
 
-hpcgen_die() {
-    hpcgen_log "error: $1"
-    exit "${2:-1}"
-}
+hpcgen_die() { hpcgen_log "error: $1"; exit "${2:-1}"; }
 
 # Runs the job in a subshell, so that neither its traps nor a signal can skip what follows.
 hpcgen_supervise() {
@@ -321,6 +320,8 @@ hpcgen_count_file=$HPCGEN_SUBMIT_DIR/.hpcgen-requeues-"$HPCGEN_JOB_ID" hpcgen_re
 [[ ! -s $hpcgen_count_file ]] || read -r hpcgen_requeues <"$hpcgen_count_file"
 [[ -w $HPCGEN_SUBMIT_DIR ]] || hpcgen_requeues=$HPCGEN_RESTART
 trap '[[ ${hpcgen_ending-killed} == @(killed|requeued) ]] || rm -f "$hpcgen_count_file"' EXIT
-export HPCGEN_JOB_NAME=job HPCGEN_NODES=1 HPCGEN_CPUS_PER_TASK=1 HPCGEN_NPROC=1 PET_NPROC_PER_NODE=1
+export HPCGEN_JOB_NAME=job HPCGEN_NODES=1 HPCGEN_CPUS_PER_TASK=1 HPCGEN_NPROC=1 PET_NPROC_PER_NODE=1 HPCGEN_TASKS=1
+export HPCGEN_END_TIME=${SLURM_JOB_END_TIME:-$(SLURM_TIME_FORMAT=%s timeout 20 squeue -h -o %e \
+    -j "$HPCGEN_JOB_ID" 2>&1 | grep -Ex '[0-9]+' || date -d '3600 sec' +%s)}
 hpcgen_supervise "$@"
 # Checksum SUM: hpcgen replaces this file only while it is unedited.

@@ -85,6 +85,8 @@ hpcgen_rank() { # the wrapper: gives one rank its GPU and its cores, and runs th
     hpcgen_bind 8 || ((HPCGEN_LOCAL_RANK)) || hpcgen_log "running unbound: $hpcgen_why"
     [[ $hpcgen_prefix ]] || hpcgen_cpus=$(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status)
     hpcgen_log "rank $HPCGEN_RANK of $HPCGEN_SIZE: GPU $CUDA_VISIBLE_DEVICES, cores $hpcgen_cpus"
+    printf -v _node %s "${hpcgen_root-}"/sys/devices/system/cpu/cpu${hpcgen_cpus%%[-,]*}/node*/cpu${hpcgen_cpus##*[-,]}
+    [[ /node${hpcgen_prefix:+$_numa}/$_node =~ /node([0-9]+)/|$ ]] && export HPCGEN_NUMA=${BASH_REMATCH[1]-}
     export JAX_LOCAL_DEVICE_IDS=${JAX_LOCAL_DEVICE_IDS:-$HPCGEN_GPU} # or JAX would open the number of the local rank
     trap hpcgen_heard=other HUP INT USR1 USR2 # these reach every process, and the program may be saving
     trap hpcgen_heard=TERM TERM
@@ -106,10 +108,7 @@ hpcgen_pack() { # other hosts cannot see this file, so its settings and function
     declare -f $(compgen -A function hpcgen_ | grep -Evx 'hpcgen_(job|(own_)?cleanup)')
 }
 
-hpcgen_die() {
-    hpcgen_log "error: $1"
-    exit "${2:-1}"
-}
+hpcgen_die() { hpcgen_log "error: $1"; exit "${2:-1}"; }
 
 hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
 
@@ -380,7 +379,8 @@ HPCGEN_HOSTS=$(tr -s ' ' '\n' <<<"${LSB_MCPU_HOSTS:-$HOSTNAME}" | awk 'NR % 2 &&
 export HPCGEN_HOSTS HPCGEN_JOB_ID=${LSB_JOBID:-$$} HPCGEN_SUBMIT_DIR=${LS_SUBCWD:-$PWD}
 [[ -z ${LSB_SUB_RES_REQ-} ]] || hpcgen_log "LSB_SUB_RES_REQ=$LSB_SUB_RES_REQ"
 [[ -z ${LSB_EFFECTIVE_RSRCREQ-} ]] || hpcgen_log "LSB_EFFECTIVE_RSRCREQ=$LSB_EFFECTIVE_RSRCREQ"
-export HPCGEN_JOB_NAME=solver HPCGEN_NODES=2 HPCGEN_CPUS_PER_TASK=8 HPCGEN_NPROC=4 PET_NPROC_PER_NODE=4
+export HPCGEN_JOB_NAME=solver HPCGEN_NODES=2 HPCGEN_CPUS_PER_TASK=8 HPCGEN_NPROC=4 PET_NPROC_PER_NODE=4 HPCGEN_TASKS=8
+export HPCGEN_END_TIME=$(($(date +%s) - SECONDS + 43200))
 (($(wc -w <<<"$HPCGEN_HOSTS") == 2)) || hpcgen_log "warning: the job has $HPCGEN_HOSTS, but launches on 2"
 hpcgen_supervise "$@"
 # Checksum SUM: hpcgen replaces this file only while it is unedited.

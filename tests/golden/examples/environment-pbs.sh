@@ -87,6 +87,8 @@ hpcgen_rank() { # the wrapper: gives one rank its GPU and its cores, and runs th
     hpcgen_bind 8 || ((HPCGEN_LOCAL_RANK)) || hpcgen_log "running unbound: $hpcgen_why"
     [[ $hpcgen_prefix ]] || hpcgen_cpus=$(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status)
     hpcgen_log "rank $HPCGEN_RANK of $HPCGEN_SIZE: GPU $CUDA_VISIBLE_DEVICES, cores $hpcgen_cpus"
+    printf -v _node %s "${hpcgen_root-}"/sys/devices/system/cpu/cpu${hpcgen_cpus%%[-,]*}/node*/cpu${hpcgen_cpus##*[-,]}
+    [[ /node${hpcgen_prefix:+$_numa}/$_node =~ /node([0-9]+)/|$ ]] && export HPCGEN_NUMA=${BASH_REMATCH[1]-}
     export JAX_LOCAL_DEVICE_IDS=${JAX_LOCAL_DEVICE_IDS:-$HPCGEN_GPU} # or JAX would open the number of the local rank
     trap hpcgen_heard=other HUP INT USR1 USR2 # these reach every process, and the program may be saving
     trap hpcgen_heard=TERM TERM
@@ -118,10 +120,7 @@ hpcgen_write_agent() {
     )" >"$hpcgen_agent"
 }
 
-hpcgen_die() {
-    hpcgen_log "error: $1"
-    exit "${2:-1}"
-}
+hpcgen_die() { hpcgen_log "error: $1"; exit "${2:-1}"; }
 
 hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
 
@@ -389,7 +388,9 @@ export HPCGEN_SUBMIT_DIR=${PBS_O_WORKDIR:-$PWD}
 [[ ! -v CUDA_VISIBLE_DEVICES || -e ${PBS_NODEFILE-}.env || ! -v PBS_JOBID ]] || # qsub -V brings the submitter's GPUs
     [[ $(timeout 20 qstat -fw "$PBS_JOBID") != *[\ ,]CUDA_VISIBLE_DEVICES=* ]] ||
     { hpcgen_stale=1 && unset CUDA_VISIBLE_DEVICES; }
-export HPCGEN_JOB_NAME=solver HPCGEN_NODES=2 HPCGEN_CPUS_PER_TASK=8 HPCGEN_NPROC=4 PET_NPROC_PER_NODE=4
+export HPCGEN_JOB_NAME=solver HPCGEN_NODES=2 HPCGEN_CPUS_PER_TASK=8 HPCGEN_NPROC=4 PET_NPROC_PER_NODE=4 HPCGEN_TASKS=8
+hpcgen_text=$(timeout 20 qstat -f "$hpcgen_id" 2>&1 | awk -F '[=:]' '/t.walltime =/ { print $2*3600 + $3*60 + $4 }')
+export HPCGEN_END_TIME=$(($(date +%s) - SECONDS + ${hpcgen_text:-43200})) # qsub's command line may have set the limit
 (($(wc -w <<<"$HPCGEN_HOSTS") == 2)) || hpcgen_log "warning: the job has $HPCGEN_HOSTS, but launches on 2"
 hpcgen_supervise "$@"
 # Checksum SUM: hpcgen replaces this file only while it is unedited.

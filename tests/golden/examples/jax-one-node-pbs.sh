@@ -16,16 +16,16 @@ hpcgen_job() {
     export OMP_NUM_THREADS=16 CUDA_DEVICE_ORDER=PCI_BUS_ID # GPUs as the scheduler numbers them
     hpcgen_find_gpus
     export HPCGEN_RANK=0 HPCGEN_SIZE=1 HPCGEN_LOCAL_RANK=0 HPCGEN_LOCAL_SIZE=1 HPCGEN_GPU=0
-    hpcgen_log "rank 0 of 1: GPU $CUDA_VISIBLE_DEVICES, cores $(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status)"
+    hpcgen_cpus=$(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status) || :
+    hpcgen_log "rank 0 of 1: GPU $CUDA_VISIBLE_DEVICES, cores $hpcgen_cpus"
+    printf -v _node %s "${hpcgen_root-}"/sys/devices/system/cpu/cpu${hpcgen_cpus%%[-,]*}/node*/cpu${hpcgen_cpus##*[-,]}
+    [[ $_node =~ /node([0-9]+)/|$ ]] && export HPCGEN_NUMA=${BASH_REMATCH[1]-}
     python fit_jax.py
 }
 
 hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
 
-hpcgen_die() {
-    hpcgen_log "error: $1"
-    exit 1
-}
+hpcgen_die() { hpcgen_log "error: $1"; exit 1; }
 
 hpcgen_find_gpus() { # takes the job's GPUs from the scheduler's list; a wedged driver leaves nvidia-smi unkillable
     local IFS=$', \n'
@@ -71,7 +71,9 @@ export HPCGEN_HOSTS=${HPCGEN_HOSTS:-$HOSTNAME} HPCGEN_JOB_ID=${hpcgen_id%%[.[]*}
 export HPCGEN_SUBMIT_DIR=${PBS_O_WORKDIR:-$PWD}
 [[ ! -v CUDA_VISIBLE_DEVICES || -e ${PBS_NODEFILE-}.env || ! -v PBS_JOBID ]] || # qsub -V brings the submitter's GPUs
     [[ $(timeout 20 qstat -fw "$PBS_JOBID") != *[\ ,]CUDA_VISIBLE_DEVICES=* ]] || unset CUDA_VISIBLE_DEVICES
-export HPCGEN_JOB_NAME=fit HPCGEN_NODES=1 HPCGEN_CPUS_PER_TASK=16 HPCGEN_NPROC=4 PET_NPROC_PER_NODE=4
+export HPCGEN_JOB_NAME=fit HPCGEN_NODES=1 HPCGEN_CPUS_PER_TASK=16 HPCGEN_NPROC=4 PET_NPROC_PER_NODE=4 HPCGEN_TASKS=1
+hpcgen_text=$(timeout 20 qstat -f "$hpcgen_id" 2>&1 | awk -F '[=:]' '/t.walltime =/ { print $2*3600 + $3*60 + $4 }')
+export HPCGEN_END_TIME=$(($(date +%s) - SECONDS + ${hpcgen_text:-3600})) # qsub's command line may have set the limit
 ulimit -Sx $((hpcgen_mark = 10**7 + BASHPID * 10)) || : # marks what we start: it is inherited, and not enforced
 for hpcgen_name in HUP INT TERM USR2; do # a trap waits behind the program, which so has time to save
     trap "hpcgen_killed='killed by SIG$hpcgen_name; ' && exit $((128 + $(kill -l "$hpcgen_name")))" "$hpcgen_name"

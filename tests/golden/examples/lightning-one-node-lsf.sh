@@ -17,7 +17,10 @@ hpcgen_job() {
     hpcgen_running='rank 0'
     hpcgen_find_gpus
     export HPCGEN_RANK=0 HPCGEN_SIZE=1 HPCGEN_LOCAL_RANK=0 HPCGEN_LOCAL_SIZE=1 HPCGEN_GPU=0
-    hpcgen_log "rank 0 of 1: GPU $CUDA_VISIBLE_DEVICES, cores $(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status)"
+    hpcgen_cpus=$(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status) || :
+    hpcgen_log "rank 0 of 1: GPU $CUDA_VISIBLE_DEVICES, cores $hpcgen_cpus"
+    printf -v _node %s "${hpcgen_root-}"/sys/devices/system/cpu/cpu${hpcgen_cpus%%[-,]*}/node*/cpu${hpcgen_cpus##*[-,]}
+    [[ $_node =~ /node([0-9]+)/|$ ]] && export HPCGEN_NUMA=${BASH_REMATCH[1]-}
     python fit_lightning.py --devices "$HPCGEN_NPROC"
 }
 
@@ -28,10 +31,7 @@ hpcgen_stop() {
     [[ $- != *e* ]] || hpcgen_log "line $2 ended with status $1${3#: return}"
 }
 
-hpcgen_die() {
-    hpcgen_log "error: $1"
-    exit 1
-}
+hpcgen_die() { hpcgen_log "error: $1"; exit 1; }
 
 hpcgen_find_gpus() { # takes the job's GPUs from the scheduler's list; a wedged driver leaves nvidia-smi unkillable
     local IFS=$', \n'
@@ -89,7 +89,8 @@ HPCGEN_HOSTS=$(tr -s ' ' '\n' <<<"${LSB_MCPU_HOSTS:-$HOSTNAME}" | awk 'NR % 2 &&
 export HPCGEN_HOSTS HPCGEN_JOB_ID=${LSB_JOBID:-$$} HPCGEN_SUBMIT_DIR=${LS_SUBCWD:-$PWD}
 [[ -z ${LSB_SUB_RES_REQ-} ]] || hpcgen_log "LSB_SUB_RES_REQ=$LSB_SUB_RES_REQ"
 [[ -z ${LSB_EFFECTIVE_RSRCREQ-} ]] || hpcgen_log "LSB_EFFECTIVE_RSRCREQ=$LSB_EFFECTIVE_RSRCREQ"
-export HPCGEN_JOB_NAME=fit HPCGEN_NODES=1 HPCGEN_CPUS_PER_TASK=8 HPCGEN_NPROC=2 PET_NPROC_PER_NODE=2
+export HPCGEN_JOB_NAME=fit HPCGEN_NODES=1 HPCGEN_CPUS_PER_TASK=8 HPCGEN_NPROC=2 PET_NPROC_PER_NODE=2 HPCGEN_TASKS=1
+export HPCGEN_END_TIME=$(($(date +%s) - SECONDS + 3600))
 ulimit -Sx $((hpcgen_mark = 10**7 + BASHPID * 10)) || : # marks what we start: it is inherited, and not enforced
 for hpcgen_name in HUP INT TERM USR2; do # a trap waits behind the program, which so has time to save
     trap "hpcgen_killed='killed by SIG$hpcgen_name; ' && exit $((128 + $(kill -l "$hpcgen_name")))" "$hpcgen_name"

@@ -58,6 +58,8 @@ hpcgen_rank() { # the wrapper: gives one rank its GPU and its cores, and runs th
     hpcgen_bind 2 || ((HPCGEN_LOCAL_RANK)) || hpcgen_log "running unbound: $hpcgen_why"
     [[ $hpcgen_prefix ]] || hpcgen_cpus=$(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status)
     hpcgen_log "rank $HPCGEN_RANK of $HPCGEN_SIZE: GPU ${hpcgen_gpus[hpcgen_first]}, cores $hpcgen_cpus"
+    printf -v _node %s "${hpcgen_root-}"/sys/devices/system/cpu/cpu${hpcgen_cpus%%[-,]*}/node*/cpu${hpcgen_cpus##*[-,]}
+    [[ /node${hpcgen_prefix:+$_numa}/$_node =~ /node([0-9]+)/|$ ]] && export HPCGEN_NUMA=${BASH_REMATCH[1]-}
     export JAX_LOCAL_DEVICE_IDS=${JAX_LOCAL_DEVICE_IDS:-$HPCGEN_GPU} # or JAX would open the number of the local rank
     trap hpcgen_heard=other HUP INT USR1 USR2 # these reach every process, and the program may be saving
     trap hpcgen_heard=TERM TERM
@@ -71,10 +73,7 @@ hpcgen_pack() { # other hosts cannot see this file, so its settings and function
     declare -f $(compgen -A function hpcgen_ | grep -Evx 'hpcgen_(job|(own_)?cleanup)')
 }
 
-hpcgen_die() {
-    hpcgen_log "error: $1"
-    exit "${2:-1}"
-}
+hpcgen_die() { hpcgen_log "error: $1"; exit "${2:-1}"; }
 
 hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
 
@@ -355,7 +354,9 @@ export HPCGEN_HOSTS=${HPCGEN_HOSTS:-$HOSTNAME} HPCGEN_JOB_ID=${hpcgen_id%%[.[]*}
 export HPCGEN_SUBMIT_DIR=${PBS_O_WORKDIR:-$PWD}
 [[ ! -v CUDA_VISIBLE_DEVICES || -e ${PBS_NODEFILE-}.env || ! -v PBS_JOBID ]] || # qsub -V brings the submitter's GPUs
     [[ $(timeout 20 qstat -fw "$PBS_JOBID") != *[\ ,]CUDA_VISIBLE_DEVICES=* ]] || unset CUDA_VISIBLE_DEVICES
-export HPCGEN_JOB_NAME=job HPCGEN_NODES=1 HPCGEN_CPUS_PER_TASK=2 HPCGEN_NPROC=8 PET_NPROC_PER_NODE=8
+export HPCGEN_JOB_NAME=job HPCGEN_NODES=1 HPCGEN_CPUS_PER_TASK=2 HPCGEN_NPROC=8 PET_NPROC_PER_NODE=8 HPCGEN_TASKS=8
+hpcgen_text=$(timeout 20 qstat -f "$hpcgen_id" 2>&1 | awk -F '[=:]' '/t.walltime =/ { print $2*3600 + $3*60 + $4 }')
+export HPCGEN_END_TIME=$(($(date +%s) - SECONDS + ${hpcgen_text:-7200})) # qsub's command line may have set the limit
 (($(wc -w <<<"$HPCGEN_HOSTS") == 1)) || hpcgen_log "warning: the job has $HPCGEN_HOSTS, but launches on 1"
 hpcgen_supervise "$@"
 # Checksum SUM: hpcgen replaces this file only while it is unedited.

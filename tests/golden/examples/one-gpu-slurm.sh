@@ -20,16 +20,16 @@ hpcgen_job() {
     export OMP_NUM_THREADS=4 CUDA_DEVICE_ORDER=PCI_BUS_ID # GPUs as the scheduler numbers them
     hpcgen_find_gpus
     export HPCGEN_RANK=0 HPCGEN_SIZE=1 HPCGEN_LOCAL_RANK=0 HPCGEN_LOCAL_SIZE=1 HPCGEN_GPU=0
-    hpcgen_log "rank 0 of 1: GPU $CUDA_VISIBLE_DEVICES, cores $(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status)"
+    hpcgen_cpus=$(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status) || :
+    hpcgen_log "rank 0 of 1: GPU $CUDA_VISIBLE_DEVICES, cores $hpcgen_cpus"
+    printf -v _node %s "${hpcgen_root-}"/sys/devices/system/cpu/cpu${hpcgen_cpus%%[-,]*}/node*/cpu${hpcgen_cpus##*[-,]}
+    [[ $_node =~ /node([0-9]+)/|$ ]] && export HPCGEN_NUMA=${BASH_REMATCH[1]-}
     python train.py "$@"
 }
 
 hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
 
-hpcgen_die() {
-    hpcgen_log "error: $1"
-    exit 1
-}
+hpcgen_die() { hpcgen_log "error: $1"; exit 1; }
 
 hpcgen_find_gpus() { # takes the job's GPU from the scheduler's list; a wedged driver leaves nvidia-smi unkillable
     [[ -v CUDA_VISIBLE_DEVICES ]] || read -rd '' -t 45 hpcgen_listed < <(exec timeout -s KILL 46 \
@@ -70,7 +70,9 @@ done
 [[ ! -v SLURM_ARRAY_TASK_ID || $(scontrol show job "$SLURM_JOB_ID") == *ArrayTaskId=* ]] || unset ${!SLURM_ARRAY_*}
 export HPCGEN_JOB_ID=${SLURM_JOB_ID:-$$} HPCGEN_SUBMIT_DIR=${SLURM_SUBMIT_DIR:-$PWD}
 export HPCGEN_HOSTS=${SLURMD_NODENAME:-$HOSTNAME} SLURM_EXPORT_ENV=ALL # after --export=NONE, srun would drop even PATH
-export HPCGEN_JOB_NAME=job HPCGEN_NODES=1 HPCGEN_CPUS_PER_TASK=4 HPCGEN_NPROC=1 PET_NPROC_PER_NODE=1
+export HPCGEN_JOB_NAME=job HPCGEN_NODES=1 HPCGEN_CPUS_PER_TASK=4 HPCGEN_NPROC=1 PET_NPROC_PER_NODE=1 HPCGEN_TASKS=1
+export HPCGEN_END_TIME=${SLURM_JOB_END_TIME:-$(SLURM_TIME_FORMAT=%s timeout 20 squeue -h -o %e \
+    -j "$HPCGEN_JOB_ID" 2>&1 | grep -Ex '[0-9]+' || date -d '3600 sec' +%s)}
 ulimit -Sx $((hpcgen_mark = 10**7 + BASHPID * 10)) || : # marks what we start: it is inherited, and not enforced
 for hpcgen_name in HUP INT TERM USR2; do # a trap waits behind the program, which so has time to save
     trap "hpcgen_killed='killed by SIG$hpcgen_name; ' && exit $((128 + $(kill -l "$hpcgen_name")))" "$hpcgen_name"

@@ -77,6 +77,8 @@ hpcgen_rank() { # the wrapper: gives one rank its GPU and its cores, and runs th
     hpcgen_bind 4 || ((HPCGEN_LOCAL_RANK)) || hpcgen_log "running unbound: $hpcgen_why"
     [[ $hpcgen_prefix ]] || hpcgen_cpus=$(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status)
     hpcgen_log "rank $HPCGEN_RANK of $HPCGEN_SIZE: GPU $hpcgen_own, cores $hpcgen_cpus"
+    printf -v _node %s "${hpcgen_root-}"/sys/devices/system/cpu/cpu${hpcgen_cpus%%[-,]*}/node*/cpu${hpcgen_cpus##*[-,]}
+    [[ /node${hpcgen_prefix:+$_numa}/$_node =~ /node([0-9]+)/|$ ]] && export HPCGEN_NUMA=${BASH_REMATCH[1]-}
     export JAX_LOCAL_DEVICE_IDS=${JAX_LOCAL_DEVICE_IDS:-$(seq -s , $HPCGEN_GPU $((HPCGEN_GPU + hpcgen_count - 1)))}
     unset ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL # which the launcher may have set
     type -P -- "${hpcgen_program[0]}" >/dev/null ||
@@ -103,7 +105,7 @@ hpcgen_size_launch() {
         --nodes) hpcgen_nodes=$2 _nodes_given=1 ;;
         --tasks) _tasks=$2 ;;
         --) shift && break ;;
-        *) hpcgen_die "launch takes --nodes and --tasks, not $1; the launcher's options go in launcher_args" ;;
+        *) hpcgen_die "launch takes --nodes and --tasks, and --gpus or --cpus if the script writes them out; not $1" ;;
         esac
         [[ $2 =~ ^[1-9][0-9]{0,8}$ ]] || hpcgen_die "launch $1 takes a number above zero, not '$2'"
         shift 2
@@ -375,7 +377,9 @@ export HPCGEN_JOB_ID=${SLURM_JOB_ID:-$$} HPCGEN_SUBMIT_DIR=${SLURM_SUBMIT_DIR:-$
 HPCGEN_HOSTS=$(scontrol show hostnames 2>/dev/null | cat <(echo ${SLURMD_NODENAME-}) - | awk '!seen[$0]++' | xargs) || :
 export HPCGEN_HOSTS=${HPCGEN_HOSTS:-$HOSTNAME} SLURM_EXPORT_ENV=ALL # after --export=NONE, srun would drop even PATH
 export SLURM_OVERLAP=1 # or one launch would wait for another to end
-export HPCGEN_JOB_NAME=job HPCGEN_NODES=2 HPCGEN_CPUS_PER_TASK=4 HPCGEN_NPROC=4 PET_NPROC_PER_NODE=4
+export HPCGEN_JOB_NAME=job HPCGEN_NODES=2 HPCGEN_CPUS_PER_TASK=4 HPCGEN_NPROC=4 PET_NPROC_PER_NODE=4 HPCGEN_TASKS=8
+export HPCGEN_END_TIME=${SLURM_JOB_END_TIME:-$(SLURM_TIME_FORMAT=%s timeout 20 squeue -h -o %e \
+    -j "$HPCGEN_JOB_ID" 2>&1 | grep -Ex '[0-9]+' || date -d '14400 sec' +%s)}
 (($(wc -w <<<"$HPCGEN_HOSTS") == 2)) || hpcgen_log "warning: the job has $HPCGEN_HOSTS, but launches on 2"
 hpcgen_nodes=2 hpcgen_per_node=4
 hpcgen_name=$(mktemp -p /tmp 2>/dev/null || mktemp) || hpcgen_die "cannot make a temporary file"

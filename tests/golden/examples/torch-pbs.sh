@@ -82,6 +82,8 @@ hpcgen_rank() { # the wrapper: gives one rank its GPU and its cores, and runs th
     hpcgen_bind 4 || ((HPCGEN_LOCAL_RANK)) || hpcgen_log "running unbound: $hpcgen_why"
     [[ $hpcgen_prefix ]] || hpcgen_cpus=$(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status)
     hpcgen_log "rank $HPCGEN_RANK of $HPCGEN_SIZE: GPU ${hpcgen_gpus[HPCGEN_GPU]}, cores $hpcgen_cpus"
+    printf -v _node %s "${hpcgen_root-}"/sys/devices/system/cpu/cpu${hpcgen_cpus%%[-,]*}/node*/cpu${hpcgen_cpus##*[-,]}
+    [[ /node${hpcgen_prefix:+$_numa}/$_node =~ /node([0-9]+)/|$ ]] && export HPCGEN_NUMA=${BASH_REMATCH[1]-}
     [[ $CUDA_VISIBLE_DEVICES != *MIG-* ]] || # a process can use only the first MIG device that it sees
         export CUDA_VISIBLE_DEVICES=${hpcgen_gpus[HPCGEN_GPU]} HPCGEN_GPU=0 LOCAL_RANK=0
     export JAX_LOCAL_DEVICE_IDS=${JAX_LOCAL_DEVICE_IDS:-$HPCGEN_GPU} # or JAX would open the number of the local rank
@@ -124,7 +126,7 @@ hpcgen_on_hosts() (
     trap hpcgen_heard=1 HUP INT TERM USR1 USR2
     hpcgen_link=$(mktemp -d "$HPCGEN_SUBMIT_DIR/.hpcgen-XXXXXX" 2>/dev/null || mktemp -d "$HOME/.hpcgen-XXXXXX") ||
         hpcgen_die "cannot make a folder that the other hosts see"
-    trap 'rm -rf "$hpcgen_link"' EXIT
+    trap 'rm -rf "$hpcgen_link" && wait' EXIT
     _hosts=($2) _log=$(stat -Lc %d:%i /proc/$BASHPID/fd/{1,2})
     {
         declare -p hpcgen_link $(compgen -e |
@@ -157,10 +159,7 @@ hpcgen_on_hosts() (
     return "$hpcgen_status"
 )
 
-hpcgen_die() {
-    hpcgen_log "error: $1"
-    exit "${2:-1}"
-}
+hpcgen_die() { hpcgen_log "error: $1"; exit "${2:-1}"; }
 
 hpcgen_away() { # runs a function on another host, beside a shell that obeys the first host's order
     hpcgen_mark=$((2 * 10**7 + $$))
@@ -347,7 +346,9 @@ hpcgen_first_host=${HPCGEN_HOSTS%% *} hpcgen_pbs_log=$(stat -Lc %d:%i /proc/$$/f
 [[ ! -v CUDA_VISIBLE_DEVICES || -e ${PBS_NODEFILE-}.env || ! -v PBS_JOBID ]] || # qsub -V brings the submitter's GPUs
     [[ $(timeout 20 qstat -fw "$PBS_JOBID") != *[\ ,]CUDA_VISIBLE_DEVICES=* ]] ||
     { hpcgen_stale=1 && unset CUDA_VISIBLE_DEVICES; }
-export HPCGEN_JOB_NAME=train HPCGEN_NODES=2 HPCGEN_CPUS_PER_TASK=4 HPCGEN_NPROC=4 PET_NPROC_PER_NODE=4
+export HPCGEN_JOB_NAME=train HPCGEN_NODES=2 HPCGEN_CPUS_PER_TASK=4 HPCGEN_NPROC=4 PET_NPROC_PER_NODE=4 HPCGEN_TASKS=8
+hpcgen_text=$(timeout 20 qstat -f "$hpcgen_id" 2>&1 | awk -F '[=:]' '/t.walltime =/ { print $2*3600 + $3*60 + $4 }')
+export HPCGEN_END_TIME=$(($(date +%s) - SECONDS + ${hpcgen_text:-3600})) # qsub's command line may have set the limit
 (($(wc -w <<<"$HPCGEN_HOSTS") == 2)) || hpcgen_log "warning: the job has $HPCGEN_HOSTS, but launches on 2"
 ulimit -Sx $((hpcgen_mark = 10**7 + BASHPID * 10)) || : # marks what we start: it is inherited, and not enforced
 for hpcgen_name in HUP INT TERM USR2; do # a trap waits behind the program, which so has time to save

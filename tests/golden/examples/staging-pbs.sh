@@ -1,0 +1,737 @@
+#!/bin/bash
+#PBS -N job
+#PBS -l walltime=02:00:00
+#PBS -l select=2:ncpus=2:mpiprocs=2:ompthreads=1:ngpus=2:mem=16gb
+#PBS -l place=scatter
+#PBS -j oe
+#PBS -k doe
+#PBS -W umask=0022
+
+# Written by hpcgen VERSION for the profile pbs. Start it with: qsub FILE
+# shellcheck disable=1090,1091,2001,2013,2015,2016,2028,2030,2031,2034,2046,2064,2086,2094,2154,2155,2206,2317,2329
+
+hpcgen_job() {
+    set -eo pipefail
+    trap 'hpcgen_stop $? $LINENO' ERR
+    cd "$HPCGEN_SUBMIT_DIR" || hpcgen_die "cannot enter the folder where the job was submitted"
+    export OMP_NUM_THREADS=1 CUDA_DEVICE_ORDER=PCI_BUS_ID # GPUs as the scheduler numbers them
+    set -a
+    mkdir -p "results/$HPCGEN_JOB_ID"
+    set +a
+    echo 'the launch' >"/dev/fd/$hpcgen_news"
+    ulimit -Sx $((hpcgen_mark * 10 + 1)) || : # what starts from here on may have work to save
+    hpcgen_describe_for_hooks
+    hpcgen_start_keepers
+    IFS= read -rd '' _command <<'END_OF_COMMAND' || :
+wc -l "$SCRATCH/count.py" >"$SCRATCH/result.$HPCGEN_RANK"
+END_OF_COMMAND
+    hpcgen_launch_shell "${_command:?}" "$@"
+}
+
+hpcgen_node_setup() {
+    set -aeo pipefail
+    trap 'hpcgen_log "node_setup ended with status $?: $BASH_COMMAND"' ERR
+    SCRATCH=$(mktemp -d)
+    cp count.py "$SCRATCH"
+    return 0
+}
+
+hpcgen_node_cleanup() {
+    find "$SCRATCH" -name 'result.*' -exec cp -t "results/$HPCGEN_JOB_ID" {} +
+    rm -r "$SCRATCH"
+}
+
+hpcgen_rank_setup() {
+    set -aeo pipefail
+    trap 'hpcgen_log "rank_setup ended with status $?: $BASH_COMMAND"' ERR
+    if [[ $HPCGEN_NIC == mlx* ]]; then UCX_NET_DEVICES=$HPCGEN_NIC:1; fi
+    return 0
+}
+
+# Runs a program as the ranks. They get no standard input, which a launcher would take from a surrounding loop.
+hpcgen_launch() (
+    hpcgen_reset_shell
+    trap hpcgen_heard=1 HUP INT TERM USR1 USR2 # these reach every process, and the program may be saving
+    hpcgen_program=("$@") hpcgen_who="the launch on $HOSTNAME"
+    hpcgen_record=$HPCGEN_SUBMIT_DIR/.hpcgen-failure-$HOSTNAME-$BASHPID$RANDOM \
+        hpcgen_stage='' hpcgen_folder=$PWD hpcgen_home=$HOSTNAME
+    [[ -w $HPCGEN_SUBMIT_DIR ]] || hpcgen_record=$PWD/${hpcgen_record##*/}
+    # Launchers would send this host's GPU list to every host, where it names another job's GPUs. It counts only here.
+    _of_host=$(compgen -e | grep -E '^((CUDA|ROCR|HIP)_VISIBLE_DEVICES|CUDA_MPS_PIPE_DIRECTORY|GPU_DEVICE_ORDINAL)')
+    hpcgen_held=$(declare -p ${_of_host:-PATH} | sed -E 's/^declare -x (\w+)/[[ -v \1 ]] || export \1/')
+    unset $_of_host
+    export hpcgen_stage=$(hpcgen_pack)
+    hpcgen_write_agent
+    export {OMPI_MCA_plm_rsh,PRTE_MCA_plm_ssh}_{no_tree_spawn=1,num_concurrent=100000,agent="/bin/bash $hpcgen_agent"}
+    # pbs_tmrsh knows a host only by its name in the node file, and takes a task for finished when it detaches.
+    export {OMPI_MCA_orte,PRTE_MCA_prte}_{keep_fqdn_hostnames,leave_session_attached}=1
+    # Open MPI sends other hosts only the variables that it is told to. The scheduler sets its own there.
+    mapfile -t hpcgen_names < <(env -0 | LC_ALL=C sed -z 's/=.*//' | tr '\0' '\n' |
+        grep -Evx 'PBS_(NODENUM|NODEFILE|TASKNUM|JOBCOOKIE|MOMPORT)|NCPUS|SHLVL|_|.*,.*' | sed 's/^/-x\n/')
+    type -P -- mpirun >/dev/null || hpcgen_die "the program mpirun is missing; check modules, conda or venv" 127
+    mpirun -n 4 --map-by ppr:2:node --bind-to none --host "$(cut -d ' ' -f -2 <<<"$HPCGEN_HOSTS" | sed "s/ /:2,/g"):2" \
+        "${hpcgen_names[@]}" bash --norc -c 'eval "${hpcgen_stage:?did not reach this host}" && hpcgen_rank'
+    hpcgen_status=$?
+    [[ ! -s $hpcgen_record ]] || read -r hpcgen_status hpcgen_who <"$hpcgen_record" # from the first rank to fail
+    rm -f "$hpcgen_record"
+    ((hpcgen_status)) || return 0
+    echo "$hpcgen_status $hpcgen_who" >"/dev/fd/$hpcgen_causes"
+    return "$hpcgen_status"
+) </dev/null
+
+hpcgen_rank() { # the wrapper: gives one rank its GPU and its cores, and runs the program
+    read -r HOSTNAME </proc/sys/kernel/hostname
+    if [[ $HOSTNAME != "$hpcgen_home" ]]; then
+        [[ -z ${hpcgen_stale-} ]] || unset CUDA_VISIBLE_DEVICES
+        _list=$(grep -sm 1 ^CUDA_VISIBLE_DEVICES= "$PBS_NODEFILE.env") && export "${_list?}"
+    fi
+    [[ $HOSTNAME != "$hpcgen_home" ]] || eval "$hpcgen_held"
+    [[ -w ${XDG_RUNTIME_DIR-} ]] || unset XDG_RUNTIME_DIR
+    [[ -w ${TMPDIR:-/tmp} ]] || mkdir -m 700 -- "$TMPDIR" 2>/dev/null || unset TMPDIR
+    ulimit -Sx $((hpcgen_mark = $(ulimit -Sx) % 10**8 * 10**7 + 10**6 + BASHPID)) # extends any that is inherited
+    trap 'hpcgen_end_stage $? "rank ${HPCGEN_RANK:-unknown}"' EXIT
+    [[ $PWD == "$hpcgen_folder" ]] || cd -- "$hpcgen_folder" || hpcgen_die "cannot enter the folder $hpcgen_folder"
+    [[ $OMPI_COMM_WORLD_RANK && $OMPI_COMM_WORLD_LOCAL_RANK ]] ||
+        hpcgen_die "the launcher did not set OMPI_COMM_WORLD_RANK and OMPI_COMM_WORLD_LOCAL_RANK; is it another kind?"
+    export HPCGEN_RANK=$OMPI_COMM_WORLD_RANK HPCGEN_SIZE=4 \
+        HPCGEN_LOCAL_RANK=$OMPI_COMM_WORLD_LOCAL_RANK HPCGEN_LOCAL_SIZE=2
+    ((HPCGEN_LOCAL_RANK < HPCGEN_LOCAL_SIZE)) || hpcgen_die "the launcher put more than 2 ranks here"
+    hpcgen_join_node
+    hpcgen_find_gpus
+    export CUDA_VISIBLE_DEVICES=${hpcgen_gpus[HPCGEN_LOCAL_RANK * ${#hpcgen_gpus[@]} / HPCGEN_LOCAL_SIZE]} HPCGEN_GPU=0
+    hpcgen_bind 1 || ((HPCGEN_LOCAL_RANK)) || hpcgen_log "running unbound: $hpcgen_why"
+    [[ $hpcgen_prefix ]] || hpcgen_cpus=$(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status)
+    hpcgen_log "rank $HPCGEN_RANK of $HPCGEN_SIZE: GPU $CUDA_VISIBLE_DEVICES, cores $hpcgen_cpus"
+    printf -v _node %s "${hpcgen_root-}"/sys/devices/system/cpu/cpu${hpcgen_cpus%%[-,]*}/node*/cpu${hpcgen_cpus##*[-,]}
+    [[ /node${hpcgen_prefix:+$_numa}/$_node =~ /node([0-9]+)/|$ ]] && export HPCGEN_NUMA=${BASH_REMATCH[1]-}
+    export HPCGEN_NIC=$(hpcgen_find_nic)
+    export JAX_LOCAL_DEVICE_IDS=${JAX_LOCAL_DEVICE_IDS:-$HPCGEN_GPU} # or JAX would open the number of the local rank
+    export hpcgen_stage=$(hpcgen_pack)
+    trap hpcgen_heard=other HUP INT USR1 USR2 # these reach every process, and the program may be saving
+    trap hpcgen_heard=TERM TERM
+    (exec -- "${hpcgen_prefix[@]}" \
+        bash --norc -c 'eval "${hpcgen_stage:?did not reach this host}" && hpcgen_begin_rank')
+}
+
+# hpcgen_launch_shell CODE ARG... has each rank run the code in a shell like this one.
+hpcgen_launch_shell() (
+    hpcgen_shell=$SHELLOPTS
+    set +x # or the log would get every variable
+    hpcgen_shell=$(hpcgen_describe_for_ranks "$hpcgen_shell" "$1")
+    ((${#hpcgen_shell} < 100000)) || hpcgen_die "the arrays that the command names are too large for Linux's 128 kB"
+    export _shell=$hpcgen_shell
+    unset hpcgen_shell
+    trap : HUP INT TERM USR1 USR2
+    hpcgen_launch bash --norc -c $'eval "$_shell"\n'"$1" command "${@:2}" || exit
+)
+
+# What the environment cannot carry: arrays, what is not exported, traps and options.
+hpcgen_describe_for_ranks() {
+    local hpcgen_fields hpcgen_names hpcgen_functions hpcgen_text
+    printf -v hpcgen_fields 'IFS=%q' "${IFS-$' \t\n'}"
+    hpcgen_reset_shell
+    hpcgen_names=$(declare -p | sed -En 's/^declare -x?[^x ][^ ]* ([A-Za-z_][A-Za-z_0-9]*)(=.*)?$/\1/p' |
+        grep -Evx -e 'BASH(_[A-Z_0-9]+|OPTS|PID)?|_|DIRSTACK|EPOCH.*|E?UID|FUNCNAME|GROUPS' \
+            -e 'HISTCMD|HOSTNAME|LINENO|OPTIND|PIPESTATUS|PPID|PWD|S?RANDOM|SECONDS|SHELLOPTS|SHLVL' |
+        grep -Evx 'hpcgen_.*|_command')
+    hpcgen_functions=$(declare -F | sed -n 's/^declare -f[^x ]* //p' | grep -v ^hpcgen_)
+    hpcgen_text=$(hpcgen_declare)
+    if ((${#hpcgen_text} > 30000)); then
+        hpcgen_log "too much is not exported, so ranks get only those arrays and the like that the command names"
+        hpcgen_functions=$(grep -owF "$hpcgen_functions" <<<"$2")
+        hpcgen_names=$(grep -owF "$hpcgen_names" <<<"$2 $(declare -fx) $(hpcgen_names='' hpcgen_declare)" | sort -u)
+        hpcgen_text=$(hpcgen_declare)
+    fi
+    printf '%s\n' "unset _shell" "shopt -s extglob" "$hpcgen_text" "$hpcgen_fields"
+    echo "shopt -u extglob && shopt -s ${BASHOPTS//:/ } 2>/dev/null"$'\n'"set -o ${1//:/ -o }"
+}
+
+# What follows is not written for the options that a job may set.
+hpcgen_reset_shell() {
+    set -B +aCEefTux +o pipefail
+    trap - ERR DEBUG
+    unset IFS
+    read -r HOSTNAME </proc/sys/kernel/hostname
+}
+
+hpcgen_declare() {
+    [[ -z $hpcgen_names ]] || declare -p $hpcgen_names 2>/dev/null
+    [[ -z $hpcgen_functions ]] || declare -f $hpcgen_functions
+}
+
+hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
+
+hpcgen_die() { hpcgen_log "error: $1"; exit "${2:-1}"; }
+
+hpcgen_pack() { # other hosts cannot see this file, so its settings and functions travel in a variable
+    umask -p
+    ulimit -S -{c,l,n,s,u,v} | sed -E 's,.*(-.)\) *(.*),ulimit -S \1 \2 2>/dev/null || ulimit -S \1 hard,'
+    declare -p "${!hpcgen_@}"
+    declare -f $(compgen -A function hpcgen_ | grep -Evx 'hpcgen_(job|(own_)?cleanup)')
+}
+
+# An MPI that was built without PBS would use ssh, and its ranks would get no GPU list. This takes ssh's place.
+hpcgen_write_agent() {
+    hpcgen_agent=$(mktemp) && chmod u+x "$hpcgen_agent" || hpcgen_die "cannot make a temporary file"
+    printf '#!/bin/bash\nexec %q "$1" /usr/bin/env %s /bin/sh -c "${*:2}"\n' "$(type -P pbs_tmrsh)" "$(
+        for _name in PATH LD_LIBRARY_PATH OPAL_PREFIX I_MPI_ROOT FI_PROVIDER_PATH; do
+            [[ ! -v $_name ]] || printf '%q ' "$_name=${!_name}"
+        done
+    )" >"$hpcgen_agent"
+}
+
+# hpcgen_end_stage STATUS WHO. Few launchers say which rank failed first, or pass on its status, so it makes a file.
+hpcgen_end_stage() {
+    read -r _ _ _ _ _ _session _ </proc/self/stat # a daemon has a session of its own, and other ranks may need it
+    if [[ $1 != 0 && $hpcgen_heard != TERM && (-z $hpcgen_heard || $1 -le 128) ]]; then
+        (set -C && echo "$1 $2 on $HOSTNAME" >"$hpcgen_record") 2>/dev/null
+        hpcgen_log "error: $2 ended with status $1"
+    fi
+    hpcgen_stop_leftovers "$_session" $((${#hpcgen_heard} && $1 > 128 ? 10**9 : 0)) # the program may still be saving
+}
+
+# hpcgen_stop_leftovers [SESSION [TENTHS]] waits, then ends all with our mark but pipes' readers: TERM, later KILL.
+hpcgen_stop_leftovers() {
+    ulimit -Sx hard
+    for ((_round = -${2:-0}; _round < 53; _round++)); do
+        _left=() _alive="\) [^Z] [0-9]+ [0-9]+ ${1:+$1 }" # no zombie, and in that session
+        for _file in $(LC_ALL=C grep -ls "^Max file locks *${hpcgen_mark:?}" /proc/[0-9]*/limits); do
+            [[ $_round -ge 0 && -z ${_all-} && -p ${_file%/*}/fd/0 && ! ${_file%/*}/fd/0 -ef /dev/stdin ]] && continue
+            read -r _row <"${_file%/*}/stat" && [[ $_row =~ $_alive ]] && _left+=("${_file//[^0-9]/}")
+        done 2>/dev/null
+        ((${#_left[@]})) || break
+        ((_round)) || hpcgen_log "stopping what the job has left running:" $(cd /proc && sort -u "${_left[@]/%//comm}")
+        kill -$((_round == 0 ? 15 : _round < 50 ? 0 : 9)) "${_left[@]}" 2>/dev/null && sleep 0.1
+    done
+}
+
+hpcgen_join_node() {
+    [[ -O $hpcgen_node_folder/exports ]] || hpcgen_die "what node_setup has left in /tmp is gone"
+    exec {hpcgen_node_lock}<"$hpcgen_node_folder/exports" && flock -s "$hpcgen_node_lock" # which node_cleanup awaits
+    source "$hpcgen_node_folder/exports" || :
+}
+
+hpcgen_find_gpus() { # takes the job's GPUs from the scheduler's list; a wedged driver leaves nvidia-smi unkillable
+    local _query=('--query-gpu=index,uuid,pci.bus_id' '--format=csv,noheader') IFS=$', \n'
+    [[ ${CUDA_VISIBLE_DEVICES-} != *MIG-[0-9a-f]* ]] || _query=(-L) # only this listing ties a MIG device to its GPU
+    read -rN 99999 -t 45 hpcgen_listed < <(exec timeout -s KILL 46 nvidia-smi "${_query[@]}" 2>/dev/null) || :
+    hpcgen_gpus=(${CUDA_VISIBLE_DEVICES-$(grep -o '^[0-9]\+' <<<"$hpcgen_listed" || :)})
+    [[ -v CUDA_VISIBLE_DEVICES || ${#hpcgen_gpus[@]} == 2 ]] || # or some could be another job's
+        hpcgen_die "CUDA_VISIBLE_DEVICES is unset and ${#hpcgen_gpus[@]} GPUs are in sight: cannot tell the job's 2"
+    [[ ${hpcgen_gpus-} != ?(-*|NoDevFiles*) ]] || hpcgen_die "this host gave the job no GPU in CUDA_VISIBLE_DEVICES"
+    ((${#hpcgen_gpus[@]} >= 2 || ${HPCGEN_LOCAL_RANK:-0})) ||
+        hpcgen_log "warning: the job asked for 2 GPUs here, but has only ${hpcgen_gpus[*]}"
+    hpcgen_gpus=("${hpcgen_gpus[@]:0:2}")
+}
+
+hpcgen_bind() { # sets hpcgen_prefix to the words that bind this rank to hpcgen_cpus, or fails and sets hpcgen_why
+    local _root=${hpcgen_root-} _near='' _online=${hpcgen_root-}/sys/devices/system/node/online IFS=$'\n' LC_ALL=C
+    for _gpu in "${hpcgen_gpus[@]}"; do
+        hpcgen_why="cannot tell which cores are next to GPU $_gpu" _name=${_gpu/#MIG-GPU/GPU} _found='' _device=/none
+        [[ ${hpcgen_listed#GPU } == [0-9]* ]] || hpcgen_why+=" (nvidia-smi is missing, fails or hangs)"
+        for _row in $hpcgen_listed; do
+            [[ $_row == " "* ]] || _card=$_row # MIG devices are listed below their GPU
+            [[ ${_row#GPU } == "$_gpu"[,:]* || $_gpu == [GM]* && $_row == *" ${_name%%/*}"* ]] && _found=$_card && break
+        done
+        [[ $_found =~ :\ (GPU-[^\)]+) ]] && _found=$(grep -ls "${BASH_REMATCH[1]}" "$_root"/proc/driver/nvidia/gpus/*/*)
+        [[ ${_found,,} =~ [1-9a-f]?....:..:..\.. ]] && _device=$_root/sys/bus/pci/devices/${BASH_REMATCH[0]}
+        read -r _numa <"$_device/numa_node" && ((_numa >= 0)) || ! grep -q '[-,]' "$_online" || return
+        read -r _list <"$_device/local_cpulist" && _near+="$_list;" || return
+    done 2>/dev/null
+    hpcgen_why="sysfs shows no cores that this job may use, or awk is missing"
+    IFS=: read -r hpcgen_cpus _numa _far < <(hpcgen_place "$HPCGEN_LOCAL_RANK"{,} 2 "$1" "$_near") || return
+    [[ -z $_far ]] || hpcgen_log "too few of the job's cores are next to its GPUs; local ranks on other cores:$_far"
+    hpcgen_why="taskset is missing or fails" _try=(taskset -c "$hpcgen_cpus" numactl "--preferred=$_numa")
+    [[ $_numa ]] && "${_try[@]}" true &>/dev/null && hpcgen_prefix=("${_try[@]}") && return # a container may forbid it
+    taskset -c "$hpcgen_cpus" true &>/dev/null && hpcgen_prefix=(taskset -c "$hpcgen_cpus")
+}
+
+# hpcgen_place FROM TO RANKS CPUS_PER_RANK 'NEAR;...' [STATUS] divides a host's cores, given those next to each GPU.
+# For ranks FROM to TO it prints CPUS:NUMA_NODE:FAR_RANKS. All ranks work out the same answer, so they need not talk.
+hpcgen_place() {
+    LC_ALL=C awk -v from="$1" -v to="$2" -v ranks="$3" -v wanted="$4" -v lists="$5" -v root="$hpcgen_root" -v OFS=: '
+    function read(file,    text) {
+        if ((getline text <(file = root "/sys/devices/system/" file)) > 0 && !close(file)) return text
+    }
+    function expand(list, ids,    span, s, id, n) { # fills ids[1..n] from a list such as 0-3,8, and returns n
+        for (s = 1; s <= split(list, span, ","); s++) if (span[s] != "")
+            for (id = span[s] + 0; id <= substr(span[s], index(span[s], "-") + 1) + 0; id++) ids[++n] = id
+        return n
+    }
+    function grow(rank, goal,    home, cost, step, n, best, c) { # nearest first: free cores, then from larger shares
+        split(read("node/node" number[home = node_of[near[rank] + 0]] "/distance"), cost, " ")
+        for (step = 1; step < nodes && size[rank] < goal; step *= 2) # on a tie, close numbers tend to share a socket
+            for (n = 1; n <= nodes; n++) cost[n] += (int((n - 1) / step) + int((home - 1) / step)) % 2 * step / 1e4
+        for (step = 0; step < 2 * nodes && size[rank] < goal; step++) {
+            for (n = best = 1; n <= nodes; n++) if (cost[n] < cost[best]) best = n
+            cost[best] += 1000
+            for (c = 1; c <= cores && size[rank] < goal; c++) {
+                if (node_of[cpus[c] + 0] != best || owner[c] && (step < nodes || size[owner[c]] <= goal)) continue
+                size[owner[c]]--
+                size[owner[c] = rank]++
+            }
+        }
+    }
+    /^Cpus_allowed_list/ { for (i = cpu_count = expand($2, usable); i > 0; i--) allowed[usable[i]] = 1 }
+    /^Mems_allowed_list/ { for (i = expand($2, ids); i > 0; i--) memory[ids[i]] = ids[i] }
+    END {
+        for (n = nodes = expand(read("node/online"), number); n > 0; n--)
+            for (i = expand(read("node/node" number[n] "/cpulist"), ids); i > 0; i--) node_of[order[++k] = ids[i]] = n
+        for (i = 1; i <= k; all = " " all) if (allowed[cpu = order[i++]] > 0) # lists the cores, like "48,176, 49,177,"
+            for (t = expand(read("cpu/cpu" cpu "/topology/thread_siblings_list"), twin); t > 0; t--)
+                if (allowed[twin[t]]-- > 0) all = twin[t] "," all
+        if (!(threads = gsub(/,/, ",", all))) exit
+        for (n = 0; n < ranks; n += threads) copies = copies " &"
+        if (split(all, cpus, " ") < ranks) gsub(/[0-9]+,/, copies, all) # deal threads, each as often as it takes
+        fair = int((cores = split(all, cpus, " ")) / ranks)
+        need = int((wanted * cores - 1) / threads) + 1
+        for (r = 1; r <= ranks; r++) near[r] = next_to[int((r - 1) * (split(lists, next_to, ";") - 1) / ranks) + 1]
+        for (r = 1; r <= ranks; r++) for (i = expand(near[r], ids); i > 0; i--)
+            if (last_rival[ids[i]] != r) rivals[ids[i]] = rivals[ids[i]] " " (last_rival[ids[i]] = r)
+        for (c = 1; c <= cores; c++) count[rivals[cpus[c] + 0]]++ # cores near the same ranks are divided evenly
+        for (c = 1; c <= cores; c++) if ((n = split(key = rivals[cpus[c] + 0], group, " ")))
+            size[owner[c] = group[int(dealt[key]++ * n / count[key]) + 1]]++
+        for (r = 1; r <= ranks; r++) if (!size[r]) far[1] = far[1] " " (r - 1) # for the first rank to report
+        for (r = 1; r <= ranks; r++) grow(r, need < fair && size[r] ? need : fair) # no further yet: none may starve
+        for (r = 1; r <= ranks && need > fair; r++) grow(r, fair + 1)
+        for (c = 1; c <= cores; c++) share[owner[c]] = share[owner[c]] cpus[c]
+        for (r = from + 1; r <= to + 1; r++) {
+            for (i = expand(share[r], ids); i > 0; i--) mine[ids[i]] = r
+            for (i = 1; i <= cpu_count; i++) if (mine[c = usable[i]] == r && (mine[c - 1] != r || mine[c + 1] != r))
+                ranges[r] = ranges[r] (mine[c - 1] == r ? "-" : ",") c
+            for (i = expand(near[r], ids); i > 0; i--) homes[r] += !seen[r, home = node_of[ids[i]]]++
+            print substr(ranges[r], 2), (nodes > 1 && homes[r] == 1 ? memory[number[home]] : ""), far[r]
+        }
+    }' "${6:-$hpcgen_root/proc/self/status}" 2>/dev/null
+}
+
+# Prints the InfiniBand or Slingshot device that shares most of its way on the bus with the rank's GPU, or else is on
+# the nearest NUMA node. Ranks that are equally near to several take them in turn.
+hpcgen_find_nic() {
+    local _nic _numa _kind _gpu _all=("${hpcgen_gpus[@]}") _own=0 _turn=$HPCGEN_LOCAL_RANK _each=1 _map=''
+    _own=$((HPCGEN_LOCAL_RANK * ${#hpcgen_gpus[@]} / HPCGEN_LOCAL_SIZE)) _each=$(((HPCGEN_LOCAL_SIZE - 1) / ${#_all[@]} + 1)) _turn=$((_turn % _each))
+    {
+        for _nic in "${hpcgen_root-}"/sys/class/{infiniband,cxi}/*; do
+            [[ -e $_nic/device && (! -e $_nic/ports/1/state || $(cat "$_nic"/ports/*/state) == *ACTIVE*) ]] || continue
+            read -r _numa <"$_nic/device/numa_node" || _numa=-1
+            read -r _kind <"$_nic/ports/1/link_layer" || _kind=other
+            echo "nic $_numa $(realpath "$_nic/device") ${_nic##*/} $_kind"
+        done
+        for _gpu in "${_all[@]:0:_own + 1}"; do
+            echo "gpu $(hpcgen_describe_gpu "$_gpu")"
+        done
+    } 2>/dev/null | awk -v root="${hpcgen_root-}" -v map="$_map" -v turn="$_turn" -v each="$_each" -v own="${hpcgen_count:-1}" '
+        $1 == "nic" { numa[++nics] = $2; path[nics] = $3; name[nics] = $4; is_fabric[nics] = $5 != "Ethernet"; next }
+        {
+            if ((getline far <(file = root "/sys/devices/system/node/node" $2 "/distance")) <= 0) far = ""
+            close(file); split(far, distance, " "); steps = split($3, step, "/"); best = -1e9; near = ""
+            for (n = 1; n <= nics; n++) {
+                split(path[n], other, "/")
+                for (s = shared = 0; s++ < steps && step[s] == other[s]; ) shared += step[s] ~ /:/
+                score = is_fabric[n] * 1e6 + shared * 1e4 + (numa[n] == $2) * 1e3 - distance[numa[n] + 1]
+                if (score >= best) near = (score == best ? near "," : "") name[n]
+                if (score > best) best = score
+            }
+            if ($4 != "" && split(map, of_site, " ") > $4) near = of_site[$4 + 1]
+            before = seen[near]++
+        }
+        END { if (count = split(near, choice, ",")) print choice[(int(before / own) * each + turn) % count + 1] }'
+}
+
+hpcgen_describe_gpu() { # prints its NUMA node, its place on the bus and its number
+    local IFS=$'\n' LC_ALL=C _root=${hpcgen_root-} _gpu=$1 _name=${1/#MIG-GPU/GPU} _found='' _device=/none _numa=-1 _number
+    for _row in $hpcgen_listed; do
+        [[ $_row == " "* ]] || _card=$_row # MIG devices are listed below their GPU
+        [[ ${_row#GPU } == "$_gpu"[,:]* || $_gpu == [GM]* && $_row == *" ${_name%%/*}"* ]] && _found=$_card && break
+    done
+    [[ ${_found:-$_gpu} =~ ^(GPU )?([0-9]+)([,:]|$) ]] && _number=${BASH_REMATCH[2]}
+    [[ $_found =~ :\ (GPU-[^\)]+) ]] && _found=$(grep -ls "${BASH_REMATCH[1]}" "$_root"/proc/driver/nvidia/gpus/*/*)
+    [[ ${_found,,} =~ [1-9a-f]?....:..:..\.. ]] && _device=$_root/sys/bus/pci/devices/${BASH_REMATCH[0]}
+    read -r _numa <"$_device/numa_node"
+    echo "$_numa $(realpath -m "$_device") $_number"
+} 2>/dev/null
+
+hpcgen_begin_rank() { # in a new shell, which has the rank's cores
+    eval "${hpcgen_for_hooks#unset _shell}" # which the command still needs
+    hpcgen_rank_setup "${hpcgen_arguments[@]}"
+    hpcgen_reset_shell
+    exec -- "${hpcgen_program[@]}"
+}
+
+hpcgen_stop() {
+    set -- "$@" ": ${BASH_COMMAND%%$'\n'*}"
+    [[ $- != *e* ]] || hpcgen_log "line $2 ended with status $1${3#: return}"
+}
+
+hpcgen_describe_for_hooks() {
+    local - _options=$SHELLOPTS
+    set +x # or the log would get every variable
+    hpcgen_for_hooks=$(hpcgen_describe_for_ranks "$_options" "$(declare -f $(compgen -A function hpcgen_{node,rank}_))")
+}
+
+hpcgen_start_keepers() { # returns when node_setup has finished on every host
+    local _count _word _host _failed=''
+    (hpcgen_attend_keepers &) 20>|"/dev/fd/$hpcgen_node_news"
+    for ((_count = 0; _count < 2; _count++)); do
+        read -r -t 99999999 -u "$hpcgen_node_news" _word _host || _word=1 _host='an unknown host'
+        [[ $_word == ready || $_failed ]] || _failed="$((_word ? _word : 1)) node_setup on $_host"
+    done
+    [[ $_failed ]] || return 0
+    echo "$_failed" >|"/dev/fd/$hpcgen_causes"
+    hpcgen_log "error: ${_failed#* } has not finished"
+    exit "${_failed%% *}"
+}
+
+hpcgen_attend_keepers() { # sorts their news from the hooks' output
+    hpcgen_reset_shell
+    trap - INT QUIT
+    ulimit -Sx $((hpcgen_mark * 10))
+    hpcgen_tell_keepers &
+    trap : HUP INT TERM USR1 USR2
+    hpcgen_on_all_nodes hpcgen_keep_node 20>&- | (trap '' HUP INT TERM USR1 USR2 &&
+        exec sed -u -e 'h; s/.*hpcgen-news: //; T; w /dev/fd/20' -e 'x; s/hpcgen-news: .*//; /^$/d')
+    echo "${PIPESTATUS[0]} an unknown host" >&20
+    kill "$!" 2>/dev/null
+} </dev/null
+
+hpcgen_tell_keepers() { # passes on how the job has ended
+    trap : HUP USR1 USR2
+    until hpcgen_has_order "$hpcgen_node_order"; do
+        kill -0 "$hpcgen_supervisor" 2>/dev/null || echo ' 137 killed' >"/dev/fd/$hpcgen_node_order"
+    done
+    read -r -u "$hpcgen_node_order" hpcgen_order
+    hpcgen_on_all_nodes hpcgen_tell_keeper
+}
+
+hpcgen_has_order() { # waits a moment. A `read` that times out drops what it has read, so an order starts with a blank
+    read -r -t 0 -u "$1" || read -r -t 0.5 -N 1 -u "$1" _
+}
+
+hpcgen_on_all_nodes() ( # runs a function once on each host, beside the ranks
+    hpcgen_stage='' hpcgen_folder=$PWD hpcgen_home=$HOSTNAME
+    # Launchers would send this host's GPU list to every host, where it names another job's GPUs. It counts only here.
+    _of_host=$(compgen -e | grep -E '^((CUDA|ROCR|HIP)_VISIBLE_DEVICES|CUDA_MPS_PIPE_DIRECTORY|GPU_DEVICE_ORDINAL)')
+    hpcgen_held=$(declare -p ${_of_host:-PATH} | sed -E 's/^declare -x (\w+)/[[ -v \1 ]] || export \1/')
+    unset $_of_host
+    export hpcgen_stage=$(hpcgen_pack)
+    trap hpcgen_heard=1 HUP INT TERM USR1 USR2
+    hpcgen_on_hosts "$1" "$(cut -d ' ' -f -2 <<<"$HPCGEN_HOSTS")"
+)
+
+# hpcgen_on_hosts FUNCTION HOSTS. pbs_tmrsh passes on no variable and no signal, and neither does PBS to other hosts.
+# It also cuts an argument at its first newline, and every user can read those. So all goes through a private folder.
+hpcgen_on_hosts() (
+    ulimit -Sx $((hpcgen_mark = $(ulimit -Sx) % 10**8 * 10**6 + 9 * 10**5 + BASHPID % 10**5)) # extends the job's mark
+    trap hpcgen_heard=1 HUP INT TERM USR1 USR2
+    hpcgen_link=$(mktemp -d "$HPCGEN_SUBMIT_DIR/.hpcgen-XXXXXX" 2>/dev/null || mktemp -d "$HOME/.hpcgen-XXXXXX") ||
+        hpcgen_die "cannot make a folder that the other hosts see"
+    trap 'rm -rf "$hpcgen_link" && wait' EXIT
+    _hosts=($2) _log=$(stat -Lc %d:%i /proc/$BASHPID/fd/{1,2})
+    {
+        declare -p hpcgen_link $(compgen -e |
+            grep -Evx 'PBS_(NODENUM|NODEFILE|TASKNUM|JOBCOOKIE|MOMPORT)|NCPUS|(OLD)?PWD|SHLVL|(SHELL|BASH)OPTS|_')
+        declare -fx
+        echo 'eval "$hpcgen_stage" && hpcgen_away "$@"'
+    } >"$hpcgen_link/start" 3>"$hpcgen_link/order"
+    (
+        trap 'echo TERM >"$hpcgen_link/order" && exit' TERM
+        while [[ -e $hpcgen_link/start ]]; do
+            sleep 0.2
+        done
+    ) &>/dev/null &
+    exec 9>&1
+    mapfile -t hpcgen_outcomes <<<"$(
+        for _item in $2; do
+            {
+                trap : HUP INT TERM USR1 USR2
+                hpcgen_on_host "$1" "$_item" >&9 9>&-
+                echo "$? $_item"
+            } &
+        done | (trap '' HUP INT TERM USR1 USR2 && exec sed -u '/^0 /!q') # up to the first failure
+    )"
+    read -r hpcgen_status _item <<<"${hpcgen_outcomes[-1]}"
+    [[ $_item ]] && ((hpcgen_status || ${#hpcgen_outcomes[@]} == ${#_hosts[@]})) || hpcgen_status=1 _item=unknown
+    ((hpcgen_status)) || return 0
+    [[ ${hpcgen_heard-} ]] || hpcgen_log "error: host $_item ended with status $hpcgen_status"
+    [[ ${hpcgen_heard-} ]] || { rm "$hpcgen_link/start" && echo stop >"$hpcgen_link/order"; }
+    _all=1 hpcgen_stop_leftovers '' $((hpcgen_heard ? 10**9 : 3)) # after a signal, the others may be saving
+    return "$hpcgen_status"
+)
+
+hpcgen_away() { # runs a function on another host, beside a shell that obeys the first host's order
+    hpcgen_mark=$((2 * 10**7 + $$))
+    (hpcgen_obey >/dev/null &)
+    ulimit -Sx "$hpcgen_mark"
+    "$@"
+}
+
+hpcgen_obey() {
+    until _order=$(cat "$hpcgen_link/order" 2>/dev/null || echo stop) && [[ $_order ]]; do
+        kill -0 $$ 2>/dev/null && sleep 0.5 || return
+    done
+    [[ $_order != TERM ]] || kill $(hpcgen_marked "$hpcgen_mark") 2>/dev/null
+    [[ $_order != stop ]] || _all=1 hpcgen_stop_leftovers
+}
+
+# Prints the live processes whose mark starts with $1. A second argument narrows them to that session.
+hpcgen_marked() {
+    grep -ls ") [^Z] [0-9]* [0-9]* ${2:+$2 }" /dev/null \
+        $(grep -ls "^Max file locks *$1" /proc/[0-9]*/limits | sed s/limits/stat/) | cut -d / -f 3
+}
+
+# A task writes to PBS's own log, whatever its caller does. If the launch writes elsewhere, the output comes by files.
+hpcgen_on_host() (
+    if [[ $2 == "$hpcgen_first_host" ]]; then
+        exec bash --norc -c 'eval "${hpcgen_stage:?did not reach this host}" && "$@"' bash "$@"
+    fi
+    trap '' HUP INT TERM USR1 USR2 # only pbs_tmrsh can tell when its task has ended
+    [[ $_log != "$hpcgen_pbs_log" ]] || exec pbs_tmrsh "$2" /bin/bash "$hpcgen_link/start" "$@" </dev/null
+    touch "$hpcgen_link/$2".{1,2}
+    pbs_tmrsh "$2" /bin/bash -c 'exec /bin/bash "$0/start" "$@" >>"$0/$2.1" 2>>"$0/$2.2"' "$hpcgen_link" "$@" &
+    _pid=$!
+    hpcgen_follow "$hpcgen_link/$2.2" "$_pid" >&2 &
+    hpcgen_follow "$hpcgen_link/$2.1" "$_pid"
+    wait $!
+    wait "$_pid"
+)
+
+hpcgen_follow() { # prints the file $1 until the process $2 has ended; NFS shows its last lines only once it is reopened
+    tail -c +1 -f -s 0.1 --pid="$2"
+    cat 3<"$1"
+} <"$1"
+
+hpcgen_tell_keeper() {
+    [[ ! -p $hpcgen_node_folder/order ]] || echo " $hpcgen_order" 9<>"$hpcgen_node_folder/order" >&9
+}
+
+# Runs on each host. It reports success, or the launcher would kill the other hosts' keepers.
+hpcgen_keep_node() {
+    read -r HOSTNAME </proc/sys/kernel/hostname
+    if [[ $HOSTNAME != "$hpcgen_home" ]]; then
+        [[ -z ${hpcgen_stale-} ]] || unset CUDA_VISIBLE_DEVICES
+        _list=$(grep -sm 1 ^CUDA_VISIBLE_DEVICES= "$PBS_NODEFILE.env") && export "${_list?}"
+    fi
+    [[ $HOSTNAME != "$hpcgen_home" ]] || eval "$hpcgen_held"
+    [[ -w ${XDG_RUNTIME_DIR-} ]] || unset XDG_RUNTIME_DIR
+    [[ -w ${TMPDIR:-/tmp} ]] || mkdir -m 700 -- "$TMPDIR" 2>/dev/null || unset TMPDIR
+    ulimit -Sx $((hpcgen_mark = $(ulimit -Sx) * 10 + 1)) # extends the launch's mark
+    trap : HUP INT TERM USR1 USR2
+    (hpcgen_run_node_hooks) 19>&1
+    hpcgen_status=$?
+    hpcgen_stop_leftovers
+    rm -rf "$hpcgen_node_folder"
+    echo "hpcgen-news: $hpcgen_status $HOSTNAME"
+}
+
+hpcgen_run_node_hooks() {
+    [[ $PWD == "$hpcgen_folder" ]] || cd -- "$hpcgen_folder" || hpcgen_die "cannot enter the folder $hpcgen_folder"
+    mkdir -m 700 "$hpcgen_node_folder" && mkfifo "$hpcgen_node_folder/order" && exec 18<>"$hpcgen_node_folder/order" ||
+        hpcgen_die "cannot make a folder in /tmp"
+    local -A _before=()
+    for _name in $(compgen -e); do
+        _before[$_name]=${!_name}
+    done
+    eval "${hpcgen_for_hooks#unset _shell}" # which the command still needs
+    hpcgen_node_setup "${hpcgen_arguments[@]}"
+    hpcgen_reset_shell
+    hpcgen_list_exports >"$hpcgen_node_folder/exports" || hpcgen_die "cannot write to /tmp"
+    for hpcgen_name in HUP INT TERM USR1 USR2; do
+        trap "hpcgen_pending=$hpcgen_name" "$hpcgen_name"
+    done
+    echo "hpcgen-news: ready" >&19
+    until [[ $hpcgen_killed ]] || { hpcgen_has_order 18 && read -r -u 18 HPCGEN_STATUS HPCGEN_ENDING; }; do
+        [[ $hpcgen_pending ]] || continue
+        hpcgen_heed
+    done
+    trap '' HUP INT TERM USR1 USR2
+    if [[ $hpcgen_killed ]]; then # the ranks, which hold this lock, have half of the grace
+        HPCGEN_STATUS=$((128 + $(kill -l "$hpcgen_killed"))) HPCGEN_ENDING=killed
+        flock -w $(((hpcgen_deadline - SECONDS) * 5 / 8)) "$hpcgen_node_folder/exports" true ||
+            hpcgen_log "warning: the program is still running, but node_cleanup cannot wait"
+    fi
+    export HPCGEN_STATUS HPCGEN_ENDING
+    cd -- "$hpcgen_folder" || exit
+    hpcgen_failed=0
+    hpcgen_isolate hpcgen_node_cleanup "${hpcgen_arguments[@]}"
+    exit "$hpcgen_failed"
+}
+
+# Prints what node_setup has changed, as shell. What it has added to a search path is added to the rank's.
+hpcgen_list_exports() {
+    local _name _old _new
+    for _name in $(compgen -e | grep -Evx '_|_[a-z].*|hpcgen_.*|(OLD)?PWD|HOSTNAME|SHLVL|(SHELL|BASH)OPTS'); do
+        _old=${_before[$_name]} _new=${!_name}
+        if [[ ${_before[$_name]+set} && $_new == "$_old" ]]; then
+            continue
+        elif [[ $_name == *PATH && $_old && $_new == *"$_old"* ]]; then
+            printf 'export %s=%q%s%q\n' "$_name" "${_new%%"$_old"*}" "\${$_name-}" "${_new#*"$_old"}"
+        else
+            printf 'export %s=%q\n' "$_name" "$_new"
+        fi
+    done
+    for _name in "${!_before[@]}"; do
+        [[ -v $_name ]] || echo "unset $_name"
+    done
+    declare -fx
+}
+
+# After the scheduler's kill signal, the program has four fifths of the grace. The rest is for what follows.
+hpcgen_heed() {
+    local _signal=$hpcgen_pending _grace
+    hpcgen_pending=''
+    [[ $_signal == TERM ]] || return 0
+    _grace=$(timeout 2 qstat -Qf "$PBS_QUEUE" | awk '$1 == "kill_delay" { n = $3 } END { print n ? n : 10 }')
+    hpcgen_killed=$_signal _grace=$((SECONDS + _grace * 4 / 5))
+    ((hpcgen_deadline < _grace)) || hpcgen_deadline=$_grace
+}
+
+# Runs one cleanup. Its failure is kept for later, and skips no other.
+hpcgen_isolate() {
+    (
+        set +u -eo pipefail -T
+        trap '{ hpcgen_guard "$BASH_COMMAND" "$@" "$_"; } 9>&2 2>/dev/null' DEBUG # unseen by `set -x`
+        (exit "$HPCGEN_STATUS") && : # so that it starts with the job's status in $?
+        "$@"
+    )
+    hpcgen_failed=$((hpcgen_failed ? hpcgen_failed : $?))
+}
+
+# hpcgen_guard COMMAND ARG... runs before each command of cleanup. Its last argument only keeps $_ as it was.
+hpcgen_guard() {
+    [[ $1 == *\$* ]] || return 0
+    set +T # or the subshell would inherit this trap
+    (hpcgen_check_paths "${@:1:$#-1}") || exit 1
+    set -T
+}
+
+# Fails if an empty variable starts a path, as in `rm -r "$OUT"/*`, is a whole part of one, or is a folder to enter,
+# search or copy to. One that has a default does not count, nor one in single quotes or in a command of its own.
+hpcgen_check_paths() {
+    hpcgen_reset_shell
+    local _command=$1 _rest=$1 _name _word
+    shift
+    while [[ $_rest =~ \$(\{([A-Za-z_][A-Za-z_0-9]*\[[A-Za-z_0-9@$]+\])|\{?([A-Za-z_][A-Za-z_0-9]*|[1-9]))(.*) ]]; do
+        _name=${BASH_REMATCH[2]}${BASH_REMATCH[3]} _rest=${BASH_REMATCH[4]}
+        _word="\"?\\\$(${_name%%[*}\\b|\\{${_name%%[*}(\\[[^]]*\\])?([%#/^,][^}]*)?\\})\"?"
+        [[ ${!_name} ]] || ! sed -zE -e "s/<<'.*//" -e 's/\\.//g' -e "s/(\"[^\"]*\")|'[^']*'/\\1/g" \
+            -e :a -e 's/\$\([^()]*\)/_/' -e ta <<<"$_command" | grep -Eq -e "(^|[ =:<>(])${_word}[^ :]*[/*]" \
+            -e "/$_word([/* ]|$)|^(cd|pushd|find) (-[^ ]* )*$_word( |$)|^(cp|mv|rsync) .* $_word( [0-9&]*>.*)?$" ||
+            hpcgen_die "cleanup stops, since \$$_name is unset or empty in: $_command" 2>&9
+    done
+}
+
+# Runs the job in a subshell, so that neither its traps nor a signal can skip what follows.
+hpcgen_supervise() {
+    set -B +aCefu +o pipefail
+    hpcgen_mark=$((10**6 + BASHPID)) hpcgen_deadline=$((1 << 62)) hpcgen_running=setup hpcgen_ending='done'
+    hpcgen_node_folder=/tmp/hpcgen-node-$HPCGEN_JOB_ID-$RANDOM$RANDOM hpcgen_supervisor=$BASHPID
+    exec {hpcgen_node_order}<> <(:) {hpcgen_node_news}< <(:)
+    exec {hpcgen_news}<> <(:) {hpcgen_causes}<> <(:) && wait # by which the job tells how far it has come
+    for hpcgen_name in HUP INT TERM USR1 USR2; do
+        trap "hpcgen_heard=$hpcgen_name hpcgen_pending=$hpcgen_name" "$hpcgen_name"
+    done
+    (
+        trap - INT QUIT
+        ulimit -Sx $((hpcgen_mark * 10)) # marks what the job starts: it is inherited, and not enforced
+        hpcgen_job "$@"
+    ) <&0 &
+    hpcgen_await_job $! 2>/dev/null
+    ((SECONDS < hpcgen_deadline)) || hpcgen_log "warning: the program is still running, but the grace is nearly over"
+    read -r -t 0 -u "$hpcgen_news" && read -r -u "$hpcgen_news" hpcgen_running
+    hpcgen_stop_keepers
+    timeout 30 cat <&"$hpcgen_node_news" >/dev/null # what is left of the grace is node_cleanup's
+    hpcgen_stop_leftovers
+    read -r -t 0 -u "$hpcgen_causes" && read -r -u "$hpcgen_causes" hpcgen_noted hpcgen_who
+    [[ ${hpcgen_noted-} == "$hpcgen_status" ]] || hpcgen_who="$hpcgen_running on $HOSTNAME"
+    ((hpcgen_status == 0)) ||
+        hpcgen_log "${hpcgen_killed:+killed by SIG$hpcgen_killed; }first failure: $hpcgen_who, status $hpcgen_status"
+    return $((hpcgen_status))
+}
+
+# Sets hpcgen_status and hpcgen_ending. If a signal ends the job, its program is given time to save.
+hpcgen_await_job() {
+    while kill -0 "$1" && ((SECONDS < hpcgen_deadline)); do
+        hpcgen_watch "$1" && hpcgen_heed
+    done
+    kill -0 "$1" || wait "$1" || hpcgen_status=$? hpcgen_ending=failed
+    [[ $hpcgen_killed ]] || ((hpcgen_status <= 128)) || sleep 0.5 # a signal for all may reach this shell last
+    hpcgen_heed
+    if [[ -z $hpcgen_killed && $hpcgen_heard && $hpcgen_status -gt 128 ]]; then # not the scheduler's, yet fatal
+        hpcgen_killed=$hpcgen_heard hpcgen_deadline=$((SECONDS + 24))
+        [[ -z $hpcgen_passed_on ]] || kill $(hpcgen_marked "${hpcgen_mark}1")
+    fi
+    while [[ $hpcgen_killed && $SECONDS -lt $hpcgen_deadline && $(hpcgen_marked "${hpcgen_mark}1") ]]; do
+        sleep 0.1
+        hpcgen_heed
+    done
+    # A program that saves and exits with 0 has not finished.
+    [[ $hpcgen_killed ]] && hpcgen_ending=killed hpcgen_status=${hpcgen_status:-$((128 + $(kill -l "$hpcgen_killed")))}
+}
+
+# Waits a moment for process $1; `wait` could lose its status to a trap. A second copy of a signal would cut a handler
+# short. So ours is passed on only if a witness outlives it by a second. This succeeds once the witness has gone.
+hpcgen_watch() {
+    ((hpcgen_ticks++)) || exec 7< <(trap - INT && ulimit -Sx hard && exec tail --pid="$1" -s 0.05 -f /dev/null)
+    read -r -t 0.25 -u 7 _
+    if (($? <= 128)); then
+        [[ $hpcgen_pending ]] || ! kill -0 "$1" || sleep 0.5 # a signal for all may reach this shell last
+        hpcgen_ticks=0 hpcgen_waited=0
+    elif [[ $hpcgen_pending ]] && ((++hpcgen_waited % 5 == 0)); then
+        kill -s "${2:-$hpcgen_pending}" "$1"
+        hpcgen_pending='' hpcgen_passed_on=1
+    fi
+    ((hpcgen_ticks == 0))
+}
+
+hpcgen_stop_keepers() { # has node_cleanup run, and waits for it
+    local _status _host _failed=''
+    echo " $((hpcgen_status)) $hpcgen_ending" >"/dev/fd/$hpcgen_node_order"
+    while :; do
+        if read -r -t 0 -u "$hpcgen_node_news"; then
+            read -r -u "$hpcgen_node_news" _status _host || break
+        elif ((SECONDS < hpcgen_deadline)); then
+            sleep 0.05
+            hpcgen_heed
+            continue
+        else
+            hpcgen_log "warning: node_cleanup is still running, but the grace is nearly over"
+            _failed=${_failed:-"143 node_cleanup on an unknown host"}
+            break
+        fi
+        [[ $_status != @(0|ready) && ($_host != 'an unknown host' || -z $hpcgen_killed) ]] || continue
+        hpcgen_log "node_cleanup on $_host ended with status $_status"
+        _failed=${_failed:-"$_status node_cleanup on $_host"}
+    done
+    [[ $_failed && $hpcgen_ending == @(done|requeued) ]] || return 0
+    hpcgen_status=${_failed%% *} hpcgen_ending=failed hpcgen_running=cleanup
+    hpcgen_leave_cause "$_failed"
+}
+
+hpcgen_leave_cause() { # STATUS WHO, in place of any earlier one
+    read -r -t 0 -u "$hpcgen_causes" && read -r -u "$hpcgen_causes" _
+    echo "$1" >"/dev/fd/$hpcgen_causes"
+}
+
+read -r HOSTNAME </proc/sys/kernel/hostname # the submitter's variables come along: drop a login's and an outer job's
+unset HPCGEN_{INDEX,RESTART,STATUS,ENDING,GPU,{,LOCAL_}{RANK,SIZE}} PMI_{RANK,SIZE,FD,PORT} ${!MPI_LOCAL*} \
+    PMIX_MCA_preg JAX_LOCAL_DEVICE_IDS ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL
+[[ -v PMIX_RANK ]] && unset $(compgen -e | grep -E '(PMIX|OMPI)_(.*(RANK|SIZE)|NAME|SERV|MCA_(ess|orte|pmi|.*policy))')
+[[ ! -v LOCAL_RANK && ! (-v RANK && -v WORLD_SIZE) ]] || # unless they are the user's
+    unset {,LOCAL_,NODE_,GROUP_}RANK {,LOCAL_}WORLD_SIZE MASTER_{ADDR,PORT} ${!TORCHELASTIC_*}
+for hpcgen_name in XDG_RUNTIME_DIR TMPDIR TMP TEMP; do
+    [[ ${!hpcgen_name-} != /* || -w ${!hpcgen_name} ]] || mkdir -m 700 "${!hpcgen_name}" 2>&- || unset "$hpcgen_name"
+done
+HPCGEN_HOSTS=$(awk '!seen[$0]++' "${PBS_NODEFILE:-/dev/null}" | xargs) hpcgen_id=${PBS_JOBID:-$$} # like 205[3].server
+export HPCGEN_HOSTS=${HPCGEN_HOSTS:-$HOSTNAME} HPCGEN_JOB_ID=${hpcgen_id%%[.[]*}
+export HPCGEN_SUBMIT_DIR=${PBS_O_WORKDIR:-$PWD}
+hpcgen_first_host=${HPCGEN_HOSTS%% *} hpcgen_pbs_log=$(stat -Lc %d:%i /proc/$$/fd/{1,2})
+[[ ! -v CUDA_VISIBLE_DEVICES || -e ${PBS_NODEFILE-}.env || ! -v PBS_JOBID ]] || # qsub -V brings the submitter's GPUs
+    [[ $(timeout 20 qstat -fw "$PBS_JOBID") != *[\ ,]CUDA_VISIBLE_DEVICES=* ]] ||
+    { hpcgen_stale=1 && unset CUDA_VISIBLE_DEVICES; }
+export HPCGEN_JOB_NAME=job HPCGEN_NODES=2 HPCGEN_CPUS_PER_TASK=1 HPCGEN_NPROC=2 PET_NPROC_PER_NODE=2 HPCGEN_TASKS=4
+hpcgen_text=$(timeout 20 qstat -f "$hpcgen_id" 2>&1 | awk -F '[=:]' '/t.walltime =/ { print $2*3600 + $3*60 + $4 }')
+export HPCGEN_END_TIME=$(($(date +%s) - SECONDS + ${hpcgen_text:-7200})) # qsub's command line may have set the limit
+(($(wc -w <<<"$HPCGEN_HOSTS") == 2)) || hpcgen_log "warning: the job has $HPCGEN_HOSTS, but launches on 2"
+hpcgen_arguments=("$@")
+hpcgen_supervise "$@"
+# Checksum SUM: hpcgen replaces this file only while it is unedited.
