@@ -8,7 +8,8 @@ setup: mkdir -p "results/$HPCGEN_JOB_ID"
 node_setup: |
   SCRATCH=$(mktemp -d)
   cp count.py "$SCRATCH"
-rank_setup: if [[ $HPCGEN_NIC == mlx* ]]; then UCX_NET_DEVICES=$HPCGEN_NIC:1; fi
+rank_setup: |
+  [[ $HPCGEN_NIC != mlx* ]] || UCX_NET_DEVICES=$HPCGEN_NIC:1
 command: wc -l "$SCRATCH/count.py" >"$SCRATCH/result.$HPCGEN_RANK"
 node_cleanup: |
   find "$SCRATCH" -name 'result.*' -exec cp -t "results/$HPCGEN_JOB_ID" {} +

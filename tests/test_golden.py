@@ -11,7 +11,7 @@ CASES = {
     for path in sorted(EXAMPLES.glob("*.yaml"))
     for profile in ("lsf", "slurm", "pbs")
 }
-MOST_LINES = {"one-gpu": 85, "mpi": 255, "torchrun": 335, "farm": 530, "shares": 530, "staging": 680}
+MOST_LINES = {"one-gpu": 85, "mpi": 255, "torchrun": 335, "farm": 550, "shares": 550, "staging": 690}
 
 
 @pytest.mark.parametrize("case", CASES)

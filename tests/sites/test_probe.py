@@ -188,7 +188,7 @@ def test_lsf_condensed_groups_and_mixed_gpus_whatever_the_users_variables(lsf):
     )
     lsf.env["LSB_BHOSTS_FORMAT"] = "status"
     path, _ = probe(lsf)
-    job = JOB | {"gpus": 2, "gpu": {"model": "l40s"}}
+    job = JOB | {"gpus_per_node": 2, "gpu": {"model": "l40s"}}
     assert lsf.request(lsf.submit(render(job, path), "-H")).gpus == {"n1": 2}
     job |= {"gpu": {"model": "h100"}, "queue": "gpu"}
     assert "at most 1 GPU" in refusal(job, path)

@@ -81,7 +81,7 @@ def test_the_header_follows_the_site(site, keys, expected):
         ("lumi", ONE | {"account": None}, "account: this site requires it"),
         ("delta", {"nodes": 2, "gpus": 2, "queue": "gpuH200x8"}, "at most 1 node."),
         ("alps", {"nodes": 3, "queue": "debug"}, "the job fits normal, low"),
-        ("perlmutter", {"gpus": 8}, "`nodes: 2` with `gpus_per_node: 4`"),
+        ("perlmutter", {"gpus": 8, "nodes": 1}, "`nodes: 2` with `gpus_per_node: 4`"),
         ("dtu", ONE | {"walltime": "25h"}, "at most 24h"),
         ("minerva", ONE | {"cpus_per_task": 40, "gpu": {"model": "v100"}}, "at most 32 CPUs"),
         ("janelia", ONE | {"queue": "gpu_a100", "cpus_per_task": 13}, "at most 12 CPUs per GPU"),

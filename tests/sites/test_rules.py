@@ -42,7 +42,7 @@ def queues(tmp_path):
         ("max_gpus: 4", {"nodes": 2, "gpus": 4}, {"nodes": 2, "gpus": 6}, "at most 4 GPUs in all"),
         ("max_gpus: 0", {}, {"gpus": 1}, "1 GPU in all is over the limit of 0"),
         ("min_gpus_per_node: 2", {"gpus": 2}, {"nodes": 2, "gpus": 2}, "at least 2 GPUs per node"),
-        ("max_gpus_per_node: 4", {"gpus": 4}, {"gpus": 8}, "`nodes: 2` with `gpus_per_node: 4`"),
+        ("max_gpus_per_node: 4", {"gpus": 4}, {"gpus": 8, "nodes": 1}, "`nodes: 2` with `gpus_per_node: 4`"),
         ("max_cpus: 8", {"tasks": 8}, {"nodes": 3, "cpus_per_task": 3}, "at most 8 CPUs in all"),
         ("max_cpus_per_node: 8", {"nodes": 2, "tasks": 16}, {"tasks": 9}, "at most 8 CPUs per node"),
         ("max_cpus_per_gpu: 8", {"tasks": 9}, {"gpus": 2, "cpus_per_node": 17}, "at most 8 CPUs per GPU"),

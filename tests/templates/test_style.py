@@ -24,7 +24,8 @@ CHOICES = [
     [{"launcher": name} for name in LAUNCHERS] + [{}] * 3,
     [{}, {"nodes": 2}, {"nodes": 1024, "cpus_per_task": 128}],
     [{}, {"gpus_per_node": 1}, {"gpus_per_node": 4}, {"gpus_per_node": 4, "tasks_per_node": 2}],
-    [{"command": "./a b"}, {"command": "a $B | c 'd'"}, {"command": ["a"]}, {"script": "launch a"}, {"script": "a &"}],
+    [{"command": "./a b"}, {"command": "a $B | c 'd'"}, {"command": ["a"]}, {"script": "a &"}]
+    + [{"script": text} for text in ("launch a", "launch a &", "launch --cpus 1 a")],
     [{}, {}, {"setup": "source a"}, {"modules": ["a"], "conda": "b", "workdir": "c"}, {"shell": "zsh", "venv": "a"}],
     [{}, {}, {"cleanup": "rm $A/b"}, {"checkpoint": {"requeue": 1}}, {"checkpoint": {}, "cleanup": "date"}],
     [{}, {}, {}, {"gpu": {"mps": True}}, {"gpu": {"mps": "per_gpu"}}, {"gpu": {"visible": "all"}}, {"bind": "none"}],
@@ -33,6 +34,8 @@ CHOICES = [
     + [{"container": {"image": "i", "setup": "a"}}],
     [{}, {}, {"array": "0-3"}, {"sweep": {"a": [1, 2]}}, {"sweep": {"a": [1, 2]}, "pack": 2}],
     [{}, {}, {"strict": False}, {"timeouts": {"process_group": "1h", "patch_torch": True}}],
+    [{}] * 5 + [{"array": "0-9", "farm": farm} for farm in (True, {"gpus": 4, "retries": 1}, {"gpus": 8})],
+    [{}] * 6 + [{"node_setup": "a"}, {"node_cleanup": "rm $A/b"}, {"rank_setup": "a $HPCGEN_NIC $HPCGEN_NUMA"}],
 ]
 PROFILES = ["lsf", "slurm", "lsf", "slurm", "local", "lsf-legacy", "frontier", "pbs", "pbs", "aurora"]
 CALL = re.compile(r"(?m)(?:^ *|[&|!;] |\$\(|[^(]\(|trap '?|if |while )(hpcgen_\w+)(?=$|[);']| (?![-+*=?<>&|]+ ))")

@@ -32,7 +32,10 @@ hpcgen_stop() {
     [[ $- != *e* ]] || hpcgen_log "line $2 ended with status $1${3#: return}"
 }
 
-hpcgen_die() { hpcgen_log "error: $1"; exit 1; }
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    exit 1
+}
 
 hpcgen_finish() { # a job may keep its GPUs while any of its processes lives: they get TERM, and 5 s later KILL
     hpcgen_reset_shell

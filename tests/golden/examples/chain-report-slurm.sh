@@ -26,7 +26,10 @@ hpcgen_job() {
 
 hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
 
-hpcgen_die() { hpcgen_log "error: $1"; exit 1; }
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    exit 1
+}
 
 hpcgen_finish() { # a job may keep its GPUs while any of its processes lives: they get TERM, and 5 s later KILL
     set -B +aCefu +o pipefail

@@ -172,7 +172,10 @@ hpcgen_is_alive() {
     grep -qs ') [^Z] ' "/proc/$1/stat"
 }
 
-hpcgen_die() { hpcgen_log "error: $1"; exit "${2:-1}"; }
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    exit "${2:-1}"
+}
 
 # Runs the job in a subshell, so that neither its traps nor a signal can skip what follows.
 hpcgen_supervise() {

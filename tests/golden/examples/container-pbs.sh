@@ -94,7 +94,10 @@ hpcgen_rank() { # the wrapper: gives one rank its GPU and its cores, and runs th
     (exec -- "${hpcgen_prefix[@]}" "${hpcgen_program[@]}")
 }
 
-hpcgen_die() { hpcgen_log "error: $1"; exit "${2:-1}"; }
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    exit "${2:-1}"
+}
 
 hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
 

@@ -120,7 +120,10 @@ hpcgen_write_agent() {
     )" >"$hpcgen_agent"
 }
 
-hpcgen_die() { hpcgen_log "error: $1"; exit "${2:-1}"; }
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    exit "${2:-1}"
+}
 
 hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
 

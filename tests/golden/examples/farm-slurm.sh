@@ -36,7 +36,10 @@ hpcgen_stop() {
     [[ $- != *e* ]] || hpcgen_log "line $2 ended with status $1${3#: return}"
 }
 
-hpcgen_die() { hpcgen_log "error: $1"; exit 1; }
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    exit 1
+}
 
 hpcgen_export_values() {
     eval "hpcgen_picked=$hpcgen_values"
@@ -105,7 +108,11 @@ hpcgen_list_members() (
             print i, "(" values " )"
             values = ""
         } }' >|members && awk -v over="^[0-9]+ (done$([[ ! -e continues ]] || echo '|failed')) " '
-        FILENAME != "members" { if ($3 >= starts[$1] + 0) { starts[$1] = $3; last[$1] = $0 } next }
+        FILENAME != "members" && $3 >= starts[$1] + 0 {
+            starts[$1] = $3
+            last[$1] = $0
+        }
+        FILENAME != "members" { next }
         last[$1] !~ over { print place++, starts[$1] + 0, $0 }' journal.* members >|todo && rm -f continues
 )
 
@@ -126,7 +133,7 @@ hpcgen_supervise_farm() {
     ((SECONDS < hpcgen_deadline)) || hpcgen_log "warning: the program is still running, but the grace is nearly over"
     read -r -t 0 -u "$hpcgen_news" && read -r -u "$hpcgen_news" hpcgen_running
     hpcgen_tally
-    if [[ $hpcgen_ending == done && ($hpcgen_failure || $hpcgen_unfinished != 0) ]]; then
+    if [[ $hpcgen_ending == 'done' && ($hpcgen_failure || $hpcgen_unfinished != 0) ]]; then
         hpcgen_leave_cause "${hpcgen_failure:=1 members that did not finish}"
         hpcgen_status=${hpcgen_failure%% *} hpcgen_ending=failed
     fi
@@ -398,17 +405,23 @@ hpcgen_marked() {
 # Sets hpcgen_lines to the closing list, hpcgen_unfinished to a count, and hpcgen_failure to a status and a member.
 hpcgen_tally() {
     mapfile -t hpcgen_lines < <(cd "$hpcgen_farm_folder" && LC_ALL=C awk '
-        FILENAME != "members" { if ($3 >= starts[$1] + 0) { starts[$1] = $3; last[$1] = $0 } next }
+        FILENAME != "members" && $3 >= starts[$1] + 0 {
+            starts[$1] = $3
+            last[$1] = $0
+        }
+        FILENAME != "members" { next }
         { split(last[$1], end, " ") }
-        end[2] == "done" { done++; next }
-        end[2] != "failed" { left++; next }
+        end[2] == "done" { done++ }
+        end[2] != "failed" { next }
         !failed++ { first = end[4] " member " $1 " on " end[5] }
-        { list = list "," $1; values = substr($0, length($1) + 3, length($0) - length($1) - 4) }
+        { list = list "," $1 }
+        { values = substr($0, length($1) + 3, length($0) - length($1) - 4) }
         failed <= 50 { print "member " $1 " has failed on " end[5] " with status " end[4] (values ? ":" values : "") }
         END {
             if (failed) print "failed members: " substr(list, 2)
-            print "of 40 members, " done + 0 " succeeded, " failed + 0 " failed and " left + 0 " did not finish"
-            print 40 - done - failed, first
+            left = 40 - done - failed
+            print "of 40 members, " done + 0 " succeeded, " failed + 0 " failed and " left " did not finish"
+            print left, first
         }' journal.* members)
     read -r hpcgen_unfinished hpcgen_failure < <(printf '%s\n' "${hpcgen_lines[@]: -1}")
     hpcgen_unfinished=${hpcgen_unfinished:-40}

@@ -77,7 +77,10 @@ hpcgen_pack() { # other hosts cannot see this file, so its settings and function
     declare -f $(compgen -A function hpcgen_ | grep -Evx 'hpcgen_(job|(own_)?cleanup)')
 }
 
-hpcgen_die() { hpcgen_log "error: $1"; exit "${2:-1}"; }
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    exit "${2:-1}"
+}
 
 hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
 

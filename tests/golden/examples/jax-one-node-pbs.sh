@@ -25,7 +25,10 @@ hpcgen_job() {
 
 hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
 
-hpcgen_die() { hpcgen_log "error: $1"; exit 1; }
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    exit 1
+}
 
 hpcgen_find_gpus() { # takes the job's GPUs from the scheduler's list; a wedged driver leaves nvidia-smi unkillable
     local IFS=$', \n'

@@ -172,7 +172,10 @@ hpcgen_stop_leftovers() {
     done
 }
 
-hpcgen_die() { hpcgen_log "error: $1"; exit "${2:-1}"; }
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    exit "${2:-1}"
+}
 
 hpcgen_find_gpus() { # takes the job's GPUs from the scheduler's list; a wedged driver leaves nvidia-smi unkillable
     local _query=('--query-gpu=index,uuid,pci.bus_id' '--format=csv,noheader') IFS=$', \n'

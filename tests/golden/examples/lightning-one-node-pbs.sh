@@ -31,7 +31,10 @@ hpcgen_stop() {
     [[ $- != *e* ]] || hpcgen_log "line $2 ended with status $1${3#: return}"
 }
 
-hpcgen_die() { hpcgen_log "error: $1"; exit 1; }
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    exit 1
+}
 
 hpcgen_find_gpus() { # takes the job's GPUs from the scheduler's list; a wedged driver leaves nvidia-smi unkillable
     local IFS=$', \n'

@@ -25,7 +25,10 @@ hpcgen_job() {
 
 hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
 
-hpcgen_die() { hpcgen_log "error: $1"; exit 1; }
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    exit 1
+}
 
 hpcgen_find_gpus() { # takes the job's GPU from the scheduler's list; a wedged driver leaves nvidia-smi unkillable
     [[ -v CUDA_VISIBLE_DEVICES ]] || read -rd '' -t 45 hpcgen_listed < <(exec timeout -s KILL 46 \

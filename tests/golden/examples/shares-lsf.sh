@@ -20,7 +20,6 @@ hpcgen_job() {
     launch --gpus 2 bash -c 'echo "serving on $CUDA_VISIBLE_DEVICES"; touch serving; sleep infinity' &
     server=$!
     until [[ -e serving ]]; do sleep 1; done
-
     clients=()
     for part in 1 2 3 4 5 6; do
         launch --gpus 1 bash -c 'echo "client $0 on $CUDA_VISIBLE_DEVICES"' "$part" &
@@ -46,7 +45,11 @@ hpcgen_launch() (
     hpcgen_launch_shell_id=$BASHPID
     exec {hpcgen_alive}> >(hpcgen_watch_launch "$hpcgen_caller" "$hpcgen_launch_shell_id" 8<&0 <&- &>/dev/null)
     hpcgen_watcher=$!
-    if [[ $hpcgen_wanted ]]; then hpcgen_take_share; else hpcgen_take_hosts; fi
+    if [[ $hpcgen_wanted ]]; then
+        hpcgen_take_share
+    else
+        hpcgen_take_hosts
+    fi
     hpcgen_record=$HPCGEN_SUBMIT_DIR/.hpcgen-failure-$HOSTNAME-$BASHPID$RANDOM hpcgen_stage=''
     [[ -w $HPCGEN_SUBMIT_DIR ]] || hpcgen_record=$PWD/${hpcgen_record##*/}
     (hpcgen_rank)
@@ -94,7 +97,7 @@ hpcgen_reset_shell() {
     read -r HOSTNAME </proc/sys/kernel/hostname
 }
 
-# Takes [--nodes N] [--tasks N] [--gpus N] [--cpus N] [--] PROGRAM ARG..., and sets the size and the program of a launch.
+# Takes [--nodes N] [--tasks N] [--gpus N] [--cpus N] [--] PROGRAM ARG..., and sets a launch's size and program.
 hpcgen_size_launch() {
     local _all_nodes=$hpcgen_nodes _tasks='' _nodes_given='' _gpus=0 _cpus=0
     while [[ $1 == -* ]]; do
@@ -129,7 +132,10 @@ hpcgen_size_launch() {
     hpcgen_program=("$@")
 }
 
-hpcgen_die() { hpcgen_log "error: $1"; exit "${2:-1}"; }
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    exit "${2:-1}"
+}
 
 hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
 
@@ -214,7 +220,7 @@ hpcgen_find_share() {
             ((_free[_at] % hpcgen_wanted == 0 && _free[_at + hpcgen_wanted - 1] == _free[_at] + hpcgen_wanted - 1)) &&
                 break
         done
-        hpcgen_taken=${_hosts[*]} hpcgen_units=("${_free[@]:_at:hpcgen_wanted}")
+        hpcgen_taken="${_hosts[*]}" hpcgen_units=("${_free[@]:_at:hpcgen_wanted}")
         return
     done
     false
@@ -285,7 +291,8 @@ hpcgen_stop_leftovers() {
 }
 
 hpcgen_enter_share() { # confines this shell to the GPUs in hpcgen_units
-    [[ $hpcgen_units ]] || { hpcgen_find_gpus; return; }
+    [[ $hpcgen_units ]] || hpcgen_find_gpus
+    [[ $hpcgen_units ]] || return 0 # a launch that takes no share has all of them
     [[ $hpcgen_surveyed == "$HOSTNAME" ]] || hpcgen_survey
     local IFS=, _unit _cpus=''
     hpcgen_gpus=()
@@ -462,8 +469,11 @@ hpcgen_find_lost() { # ends with the status of a launch in the background whose 
         $1 == "seen" { seen[$2]++ }
         $1 == "jobs" || $1 == "end" { for (i = 1; i <= NF; i++) listed[$i] = 1 }
         END {
-            for (n = 1; n <= count; n++) for (i = split(failures[n], word, " "); i > 2; i--)
-                if (listed[word[i]] || !listed["end"]) { if (seen[word[2]]-- < 1) exit word[2]; break }
+            for (n = 1; n <= count; n++) for (i = split(failures[n], word, " "); i > 2; i--) {
+                if (listed["end"] && !listed[word[i]]) continue
+                if (seen[word[2]]-- < 1) exit word[2]
+                break
+            }
         }' "/dev/fd/$hpcgen_lost" && return
     set -- $?
     hpcgen_running='a launch'

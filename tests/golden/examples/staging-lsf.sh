@@ -44,7 +44,7 @@ hpcgen_node_cleanup() {
 hpcgen_rank_setup() {
     set -aeo pipefail
     trap 'hpcgen_log "rank_setup ended with status $?: $BASH_COMMAND"' ERR
-    if [[ $HPCGEN_NIC == mlx* ]]; then UCX_NET_DEVICES=$HPCGEN_NIC:1; fi
+    [[ $HPCGEN_NIC != mlx* ]] || UCX_NET_DEVICES=$HPCGEN_NIC:1
     return 0
 }
 
@@ -157,7 +157,10 @@ hpcgen_declare() {
 
 hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
 
-hpcgen_die() { hpcgen_log "error: $1"; exit "${2:-1}"; }
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    exit "${2:-1}"
+}
 
 hpcgen_pack() { # other hosts cannot see this file, so its settings and functions travel in a variable
     umask -p
@@ -295,7 +298,8 @@ hpcgen_place() {
 # the nearest NUMA node. Ranks that are equally near to several take them in turn.
 hpcgen_find_nic() {
     local _nic _numa _kind _gpu _all=("${hpcgen_gpus[@]}") _own=0 _turn=$HPCGEN_LOCAL_RANK _each=1 _map=''
-    _own=$((HPCGEN_LOCAL_RANK * ${#hpcgen_gpus[@]} / HPCGEN_LOCAL_SIZE)) _each=$(((HPCGEN_LOCAL_SIZE - 1) / ${#_all[@]} + 1)) _turn=$((_turn % _each))
+    _own=$((HPCGEN_LOCAL_RANK * ${#hpcgen_gpus[@]} / HPCGEN_LOCAL_SIZE))
+    _each=$(((HPCGEN_LOCAL_SIZE - 1) / ${#_all[@]} + 1)) _turn=$((_turn % _each))
     {
         for _nic in "${hpcgen_root-}"/sys/class/{infiniband,cxi}/*; do
             [[ -e $_nic/device && (! -e $_nic/ports/1/state || $(cat "$_nic"/ports/*/state) == *ACTIVE*) ]] || continue
@@ -306,17 +310,23 @@ hpcgen_find_nic() {
         for _gpu in "${_all[@]:0:_own + 1}"; do
             echo "gpu $(hpcgen_describe_gpu "$_gpu")"
         done
-    } 2>/dev/null | awk -v root="${hpcgen_root-}" -v map="$_map" -v turn="$_turn" -v each="$_each" -v own="${hpcgen_count:-1}" '
-        $1 == "nic" { numa[++nics] = $2; path[nics] = $3; name[nics] = $4; is_fabric[nics] = $5 != "Ethernet"; next }
-        {
+    } 2>/dev/null |
+        awk -v root="${hpcgen_root-}" -v map="$_map" -v turn="$_turn" -v each="$_each" -v own="${hpcgen_count:-1}" '
+        $1 == "nic" { listed[++nics] = $0 }
+        $1 == "gpu" {
             if ((getline far <(file = root "/sys/devices/system/node/node" $2 "/distance")) <= 0) far = ""
-            close(file); split(far, distance, " "); steps = split($3, step, "/"); best = -1e9; near = ""
+            close(file)
+            split(far, distance, " ")
+            steps = split($3, step, "/")
+            near = ""
             for (n = 1; n <= nics; n++) {
-                split(path[n], other, "/")
+                split(listed[n], nic, " ") # its NUMA node, path, name and kind are 2 to 5
+                split(nic[3], other, "/")
                 for (s = shared = 0; s++ < steps && step[s] == other[s]; ) shared += step[s] ~ /:/
-                score = is_fabric[n] * 1e6 + shared * 1e4 + (numa[n] == $2) * 1e3 - distance[numa[n] + 1]
-                if (score >= best) near = (score == best ? near "," : "") name[n]
-                if (score > best) best = score
+                score = (nic[5] != "Ethernet") * 1e6 + shared * 1e4 + (nic[2] == $2) * 1e3 - distance[nic[2] + 1]
+                if (n > 1 && score < best) continue
+                near = (n > 1 && score == best ? near "," : "") nic[4]
+                best = score
             }
             if ($4 != "" && split(map, of_site, " ") > $4) near = of_site[$4 + 1]
             before = seen[near]++
@@ -325,7 +335,8 @@ hpcgen_find_nic() {
 }
 
 hpcgen_describe_gpu() { # prints its NUMA node, its place on the bus and its number
-    local IFS=$'\n' LC_ALL=C _root=${hpcgen_root-} _gpu=$1 _name=${1/#MIG-GPU/GPU} _found='' _device=/none _numa=-1 _number
+    local IFS=$'\n' LC_ALL=C _root=${hpcgen_root-} _gpu=$1 _name=${1/#MIG-GPU/GPU}
+    local _found='' _device=/none _numa=-1 _number
     for _row in $hpcgen_listed; do
         [[ $_row == " "* ]] || _card=$_row # MIG devices are listed below their GPU
         [[ ${_row#GPU } == "$_gpu"[,:]* || $_gpu == [GM]* && $_row == *" ${_name%%/*}"* ]] && _found=$_card && break

@@ -103,7 +103,7 @@ hpcgen_reset_shell() {
     read -r HOSTNAME </proc/sys/kernel/hostname
 }
 
-# Takes [--nodes N] [--tasks N] [--] PROGRAM ARG..., and sets the size and the program of a launch.
+# Takes [--nodes N] [--tasks N] [--] PROGRAM ARG..., and sets a launch's size and program.
 hpcgen_size_launch() {
     local _all_nodes=$hpcgen_nodes _tasks='' _nodes_given=''
     while [[ $1 == -* ]]; do
@@ -135,7 +135,10 @@ hpcgen_size_launch() {
     hpcgen_program=("$@")
 }
 
-hpcgen_die() { hpcgen_log "error: $1"; exit "${2:-1}"; }
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    exit "${2:-1}"
+}
 
 hpcgen_log() { printf 'hpcgen on %s: %s\n' "$HOSTNAME" "$*" >&2; }
 

@@ -96,7 +96,7 @@ hpcgen_reset_shell() {
     read -r HOSTNAME </proc/sys/kernel/hostname
 }
 
-# Takes [--nodes N] [--tasks N] [--] PROGRAM ARG..., and sets the size and the program of a launch.
+# Takes [--nodes N] [--tasks N] [--] PROGRAM ARG..., and sets a launch's size and program.
 hpcgen_size_launch() {
     local _all_nodes=$hpcgen_nodes _tasks='' _nodes_given=''
     while [[ $1 == -* ]]; do

@@ -38,7 +38,10 @@ hpcgen_stop() {
     [[ $- != *e* ]] || hpcgen_log "line $2 ended with status $1${3#: return}"
 }
 
-hpcgen_die() { hpcgen_log "error: $1"; exit 1; }
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    exit 1
+}
 
 # hpcgen_pick NAME STRIDE VALUE... exports this combination's value, which changes every STRIDE combinations.
 hpcgen_pick() {

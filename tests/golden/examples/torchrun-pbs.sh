@@ -151,7 +151,10 @@ hpcgen_on_hosts() (
     return "$hpcgen_status"
 )
 
-hpcgen_die() { hpcgen_log "error: $1"; exit "${2:-1}"; }
+hpcgen_die() {
+    hpcgen_log "error: $1"
+    exit "${2:-1}"
+}
 
 hpcgen_away() { # runs a function on another host, beside a shell that obeys the first host's order
     hpcgen_mark=$((2 * 10**7 + $$))
