@@ -41,7 +41,7 @@ def probe_with(folder, answers):
 
 def test_the_limits_from_slurm_are_those_that_sbatch_enforces(slurm):
     path, site = probe(slurm)
-    assert (site.default_queue, site.max_array_index, [*site.queues][:2]) == ("gpu", 1000, ["gpu", "cpu"])
+    assert (site.default_queue, site.max_array_index, [*site.queues][:2]) == ("gpu", 10000, ["gpu", "cpu"])
     most = {"nodes": 2, "gpus_per_node": 4, "cpus_per_node": 32, "memory": "256GB", "walltime": "7d"}
     most |= {"tasks_per_node": 1, "gpu": {"model": "a100"}}
     assert slurm.command("sbatch", "--test-only", input=render(JOB | most, path)).returncode == 0

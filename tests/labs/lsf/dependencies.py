@@ -6,12 +6,12 @@ from .site import Refusal
 
 # In this order, "and" is min and "or" is max.
 NEVER, NOT_YET, MET = 0, 1, 2
-_TERM = r"""(done|ended|exit|started)\(\s*(\d+(?:\[\d+\])?|"[^"]+"|'[^']+'|[A-Za-z_][\w.-]*)\s*\)|(\d+)"""
+_TERM = r"""(done|ended|exit|started)\(\s*(\d+(?:\[(?:\d+|\*)\])?|"[^"]+"|'[^']+'|[A-Za-z_][\w.-]*)\s*\)|(\d+)"""
 _TOKEN = re.compile(rf"\s*(?:(&&|\|\||[!()])|{_TERM})\s*")
 
 
-def parse_dependency(text, find):
-    """Return a function that gives NEVER, NOT_YET or MET. `find` turns a job's id or name into its elements."""
+def parse_dependency(text, find, size):
+    """Return a function of an element's place that gives NEVER, NOT_YET or MET. `find` gives a job's elements."""
     bad = Refusal(f"{text}: Bad dependency condition")
     if _TOKEN.sub("", text):
         raise bad
@@ -24,7 +24,7 @@ def parse_dependency(text, find):
         operands = [operand()]
         while take(operator):
             operands.append(operand())
-        return lambda: combine(each() for each in operands)
+        return lambda place: combine(each(place) for each in operands)
 
     def either():
         return series("||", max, lambda: series("&&", min, term))
@@ -32,7 +32,7 @@ def parse_dependency(text, find):
     def term():
         if take("!"):
             negated = term()
-            return lambda: NEVER if negated() == MET else MET
+            return lambda place: NEVER if negated(place) == MET else MET
         if take("("):
             inner = either()
             if not take(")"):
@@ -41,10 +41,14 @@ def parse_dependency(text, find):
         if not tokens or tokens[0][0]:
             raise bad
         _, condition, job, bare_id = tokens.pop(0)
-        elements = find(job or bare_id)
+        elements = find(job.removesuffix("[*]") or bare_id)
         if not elements:
             raise Refusal(f"{job or bare_id}: No matching job found")
-        return lambda: min(_verdict(condition or "done", element) for element in elements)
+        if job.endswith("[*]") and len(elements) != size:
+            raise bad
+        if job.endswith("[*]"):
+            return lambda place: _verdict(condition, elements[place])
+        return lambda place: min(_verdict(condition or "done", element) for element in elements)
 
     whole = either()
     if tokens:

@@ -55,6 +55,7 @@ _JOB_FIELDS = {
     "start_time": lambda e: _date(e.started),
     "finish_time": lambda e: _date(e.finished),
     "run_time": _run_time,
+    "max_mem": lambda e: "12 Mbytes" if e.started else "",
     "runtimelimit": lambda e: f"{e.job.request.minutes}.0" if e.job.request.minutes else "",
     # As submitted, so perhaps relative. The patterns are filled in only once the job has started.
     "output_file": lambda e: (e.expand if e.started else str)(e.job.request.output or ""),

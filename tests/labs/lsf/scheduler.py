@@ -77,7 +77,9 @@ class Scheduler:
 
     def submit(self, request, script, environment, folder):
         condition = request.options.get("-w")
-        dependency = None if condition is None else parse_dependency(condition, self.remembered)
+        dependency = (
+            None if condition is None else parse_dependency(condition, self.remembered, len(request.indices or [0]))
+        )
         self._last_id += 1
         job = Job(self._last_id, request, script, environment, folder, self._folder / "spool", dependency)
         elements = [Element(job, index, "PEND") for index in request.indices or [0]]
@@ -136,7 +138,9 @@ class Scheduler:
     def _try_start(self, element, running_siblings):
         """Return the reason to go on waiting, if any."""
         request = element.job.request
-        verdict = element.job.dependency() if element.job.dependency else MET
+        verdict = (
+            element.job.dependency(list(request.indices or [0]).index(element.index)) if element.job.dependency else MET
+        )
         if verdict == NEVER and "-ti" in request.options:
             self.kill(element, _ORPHANED)
             return ""
