@@ -16,7 +16,7 @@ import pytest
 from tests.containers.runtimes import PYTHON_MOUNTS, Podman, recorded, stand_in
 from tests.containers.test_ranks_inside import AWKWARD, SAVES
 from tests.labs.clusters import need, wait_until
-from tests.local.test_run import Terminal, ranks_are_up
+from tests.local.test_run import ranks_are_up, run_in_terminal
 from tests.support import printed, render, write_profile
 from tests.topology.hosts import Host, gpu_uuid, write
 from tests.training.jobs import environment, need_launcher, run, started_in
@@ -197,7 +197,7 @@ def test_the_images_own_mpi_starts_the_ranks_in_real_podman(tmp_path, podman, mp
 
 def test_the_real_container_ends_on_ctrl_c(tmp_path, podman):
     job = TWO_RANKS | {"container": podman.install(tmp_path), "command": WAITS, "cleanup": "touch cleaned"}
-    terminal = Terminal(tmp_path, job)
+    terminal = run_in_terminal(tmp_path, job)
     ranks_are_up(tmp_path)
     terminal.type("\x03")
     assert terminal.status() == 130

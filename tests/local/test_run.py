@@ -1,9 +1,6 @@
 """`hpcgen run`: the job's status, its profile, and what is left when it ends."""
 
-import contextlib
 import os
-import pty
-import select
 import signal
 import subprocess
 
@@ -11,6 +8,7 @@ import pytest
 
 from tests.labs.clusters import wait_until
 from tests.support import HPCGEN, cli, notes, printed, write_profile
+from tests.terminal import Terminal
 from tests.training.jobs import environment, need_launcher, run, save, started_in
 
 # Each rank leaves a process that has no parent, no terminal and no process group in common with the job.
@@ -27,40 +25,8 @@ def start(folder, job, *before):
     return subprocess.Popen(words, cwd=folder, env=os.environ | environment(folder), stderr=subprocess.DEVNULL)
 
 
-class Terminal:
-    """`hpcgen run` in the foreground of a pseudo-terminal."""
-
-    def __init__(self, folder, job):
-        self.keyboard, screen = pty.openpty()
-        words = ["setsid", "--ctty", *HPCGEN, "run", save(folder, job)]
-        env = os.environ | environment(folder)
-        self.process = subprocess.Popen(words, cwd=folder, env=env, stdin=screen, stdout=screen, stderr=screen)
-        os.close(screen)
-        self.shown = ""
-
-    def type(self, text):
-        os.write(self.keyboard, text.encode())
-
-    def read(self):
-        try:
-            while select.select([self.keyboard], [], [], 0)[0]:
-                self.shown += os.read(self.keyboard, 4096).decode(errors="replace")
-        except OSError:  # the other side has closed
-            pass
-        return self.shown
-
-    def ends_after(self, text):
-        """Typed any faster, a Ctrl-C would also hit the interpreter on its way out."""
-        self.type(text)
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self.process.wait(3)
-        return self.process.returncode is not None
-
-    def status(self, timeout=60):
-        wait_until(lambda: self.read() is not None and self.process.poll() is not None, timeout)
-        self.read()
-        os.close(self.keyboard)
-        return self.process.returncode
+def run_in_terminal(folder, job):
+    return Terminal([*HPCGEN, "run", save(folder, job)], folder, os.environ | environment(folder))
 
 
 @pytest.mark.parametrize(("command", "status"), [("true", 0), ("exit 7", 7), ("kill -KILL $$", 137), ("exit 99", 99)])
@@ -83,7 +49,7 @@ def test_ctrl_c_leaves_no_process_and_cleans_up(tmp_path, launcher):
         need_launcher(launcher)
     ranks = 1 if launcher == "none" else 2
     command = f"trap 'touch interrupted.$HPCGEN_RANK; exit 1' INT; {LINGERS}"
-    terminal = Terminal(tmp_path, JOB | {"launcher": launcher, "tasks": ranks, "command": command})
+    terminal = run_in_terminal(tmp_path, JOB | {"launcher": launcher, "tasks": ranks, "command": command})
     ranks_are_up(tmp_path, ranks)
     terminal.type("\x03")
     assert terminal.status() == 130
@@ -94,7 +60,7 @@ def test_ctrl_c_leaves_no_process_and_cleans_up(tmp_path, launcher):
 
 
 def test_more_ctrl_c_ends_a_job_that_ignores_everything(tmp_path):
-    terminal = Terminal(tmp_path, JOB | {"setup": "trap '' INT TERM"})
+    terminal = run_in_terminal(tmp_path, JOB | {"setup": "trap '' INT TERM"})
     ranks_are_up(tmp_path)
     wait_until(lambda: terminal.ends_after("\x03"), 25)
     assert terminal.status() == 130
@@ -102,14 +68,14 @@ def test_more_ctrl_c_ends_a_job_that_ignores_everything(tmp_path):
 
 
 def test_a_single_process_can_read_from_the_terminal(tmp_path):
-    terminal = Terminal(tmp_path, {"command": 'read -r word; echo "heard $word"'})
+    terminal = run_in_terminal(tmp_path, {"command": 'read -r word; echo "heard $word"'})
     terminal.type("this\n")
     assert terminal.status() == 0
     assert "heard this" in terminal.shown
 
 
 def test_closing_the_terminal_ends_the_job(tmp_path):
-    terminal = Terminal(tmp_path, JOB)
+    terminal = run_in_terminal(tmp_path, JOB)
     ranks_are_up(tmp_path)
     os.close(terminal.keyboard)
     assert terminal.process.wait(60) == 129
