@@ -1,6 +1,7 @@
 """Tells what kind of file it is given, and checks it as that."""
 
 import codecs
+import contextlib
 import functools
 import os
 import re
@@ -9,7 +10,8 @@ from collections.abc import Callable, Sequence
 from hpcgen.errors import Diagnostic, HpcgenError, Report, in_order
 from hpcgen.files import display_name, read_bytes
 from hpcgen.scripts.lint.checks import lint
-from hpcgen.spec.documents import Document, parse_document
+from hpcgen.spec.bases import with_bases
+from hpcgen.spec.documents import Document, parse_document, read_document
 from hpcgen.spec.profile_choice import named_profile
 from hpcgen.spec.site import PROFILE_KEYS
 from hpcgen.spec.user_defaults import NAMES, check_user_defaults
@@ -21,7 +23,10 @@ _FIRST_STATEMENT = re.compile(rb"^[ \t]*([^\s#].*)", re.MULTILINE)
 _LIKE_YAML = re.compile(rb"""---|%YAML|\{|["']?[\w-]+["']?:(?:\s|$)""")
 
 
-def check_file(path: str, profiles: Sequence[str] = (), settings: Sequence[Document] = ()) -> list[Found]:
+def check_file(
+    path: str, profiles: Sequence[str] = (), settings: Sequence[Document] = (), others: tuple[str, ...] = ()
+) -> list[Found]:
+    """A file with no program that one of the `others` has as its base is checked as part of that one."""
     try:
         content, file = read_bytes(path), display_name(path)
         check = functools.partial(_check_script, content, file)
@@ -33,11 +38,22 @@ def check_file(path: str, profiles: Sequence[str] = (), settings: Sequence[Docum
                     return [(found, None) for found in _check_profile(document)]
                 if may_be_defaults or "profiles" in document.data:
                     return [(found, None) for found in check_user_defaults(document)]
+                if os.path.realpath(path) in _bases(others):
+                    return []
             check = functools.partial(_check_job, document, settings)
     except HpcgenError as error:
         return [(found, None) for found in error.diagnostics]
     named: Sequence[str | None] = profiles or (None,)
     return [(found, profile) for profile in named for found in _findings(check, profile)]
+
+
+@functools.cache
+def _bases(files: tuple[str, ...]) -> set[str]:
+    found = set()
+    for file in (file for file in files if file.endswith((".yaml", ".yml"))):
+        with contextlib.suppress(HpcgenError):  # which that file's own check reports
+            found |= {os.path.realpath(base.file) for base in with_bases([read_document(file)])[:-1]}
+    return found
 
 
 def _findings(check: Callable[[str | None], list[Diagnostic]], profile: str | None) -> Sequence[Diagnostic]:

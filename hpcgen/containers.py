@@ -105,7 +105,10 @@ def passed_names(plan: Plan) -> tuple[str, ...]:
 def mounts(plan: Plan) -> tuple[str, ...]:
     """Each as HOST:INSIDE[:OPTIONS], the working folder first. Docker takes a relative path for a volume's name."""
     by_place = {"${PWD}": ["${PWD}", "${PWD}"]}
-    for mount in plan.job.container.mounts:
+    # The copy's links lead into the checkout, and a rank's wrapper may open its log from inside.
+    outer = [plan.snapshot.checkout.replace("$", "$$")] if plan.snapshot else []
+    outer = outer or ["${HPCGEN_SUBMIT_DIR}"] * bool(plan.rank_log and plan.job.workdir)
+    for mount in (*outer, *plan.job.container.mounts):
         host, *rest = (re.sub("^~(?=/|$)", "${HOME}", part) for part in mount.split(":"))
         if not host.startswith(("/", "$")):
             host = f"${{PWD}}/{os.path.normpath(host)}".removesuffix("/.")

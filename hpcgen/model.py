@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
-import pwd
 import re
 import shlex
-import unicodedata
 from abc import abstractmethod
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from hpcgen.errors import BadValue, Origin, Report
+from hpcgen.names import user_name
 from hpcgen.spec.arrays import Array
 from hpcgen.spec.descriptor import Descriptor
 from hpcgen.spec.fields import Memory
@@ -70,28 +67,6 @@ def require_one_line(value: str) -> None:
         raise BadValue(f"a directive cannot hold {found[0]!r}", "Remove that character.")
 
 
-def file_stem(name: str) -> str:
-    """A job's name as part of a file name, free of anything that a scheduler would read as a folder or a pattern."""
-    name = unicodedata.normalize("NFC", name)  # macOS types an accent as a character of its own
-    return re.sub(r"[^\w.+=,@-]+", "_", name).lstrip("-.").encode()[:160].decode(errors="ignore") or "job"
-
-
-def user_name() -> str:
-    """By user id, as schedulers find it: after `su`, $USER may be somebody else."""
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        raise BadValue(f"`%u` has no value, since the user {os.getuid()} has no name here", "Write it out.") from None
-
-
-def known_patterns(log: str, name: str) -> dict[str, str]:
-    """The values of those of a log's patterns that need no job id."""
-    known = {"%x": name, "%%": "%", "%": "%"}
-    with contextlib.suppress(BadValue):
-        known |= {"%u": user_name()} if "%u" in log else {}
-    return known
-
-
 class SiteLine(NamedTuple):
     """A line that a site's template adds to the header."""
 
@@ -128,6 +103,18 @@ class Farm(NamedTuple):
     output: str = ""
     """A member's log, with ${HPCGEN_JOB_ID} and ${HPCGEN_INDEX}, and $$ for a dollar sign."""
     error: str | None = None
+
+
+class Snapshot(NamedTuple):
+    folder: str
+    """Its `code` is the copy."""
+    checkout: str
+    start: str
+    """The submission folder, from the checkout's root."""
+    commit: str
+    """In words."""
+    follows_others: bool
+    """Whether its jobs wait for some that run in other copies."""
 
 
 class Plan(NamedTuple):
@@ -171,6 +158,16 @@ class Plan(NamedTuple):
     """The job's file and the profile's, less the built-in ones."""
     single_jobs: frozenset[str] = frozenset()
     """Jobs that this one waits for, and that are known not to be arrays."""
+    awaited_arrays: tuple[tuple[str, Array], ...] = ()
+    """The elements of jobs that it waits for, where they are known."""
+    awaited_files: tuple[tuple[str, str], ...] = ()
+    """How it waits for which job files. `submit` turns them into ids."""
+    rank_log: str | None = None
+    """Like a farm's logs, and with ${HPCGEN_RANK}."""
+    recorded: bool = False
+    """Whether `submit` sends it, and so its script keeps a journal."""
+    snapshot: Snapshot | None = None
+    interactive: bool = False
     detached: bool = False
     """Whether it is made for no user and no folder in particular, so that it is the same for everyone."""
 
@@ -215,6 +212,14 @@ class Plan(NamedTuple):
     def launch_nodes(self) -> int:
         """The most that one launch takes."""
         return self.farm.member.nodes if self.farm else self.request.nodes
+
+    @property
+    def is_monitored(self) -> bool:
+        """Intel's driver has no plain figure for use, and only a job whose nodes are known can reach them all."""
+        if not self.job.monitor:
+            return False
+        can_reach = self.scheduler.starts_on_node(self.site) and not self.raw_roles & {"nodes", "gpus"}
+        return bool(self.request.gpus_per_node) and self.vendor != "intel" and can_reach
 
     @property
     def uses_mps(self) -> bool:
@@ -302,6 +307,10 @@ class Scheduler(Descriptor):
     def binds(self, launcher: str) -> bool:
         """Whether it can bind the ranks that a launcher starts."""
         return False
+
+    def numbered(self, plan: Plan) -> Array:
+        """Its own indices for the elements of the plan's array, in their order."""
+        return plan.array or Array(())
 
     def most_launches(self, site: Site) -> int | None:
         """How often one job may call its launchers."""

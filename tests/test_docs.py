@@ -69,7 +69,7 @@ def test_the_reference_names_every_command():
         pytest.param(job, id=f"{page.parent.name}/{page.name}")
         for page in PAGES
         for job in samples(page, "yaml")
-        if re.search(r"^(command|script):", job, re.MULTILINE)
+        if re.search(r"^(command|script):", job, re.MULTILINE) and not job.startswith("base:")
     ],
 )
 def test_every_whole_job_renders(job):

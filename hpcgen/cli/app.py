@@ -22,7 +22,9 @@ _PANELS = {
     },
     "Run it": {
         "run": "run:run",
-        "submit": "jobs:submit",
+        "shell": "shell:shell",
+        "submit": "submit:submit",
+        "resubmit": "submit:resubmit",
         "status": "jobs:status",
         "logs": "jobs:logs",
         "cancel": "jobs:cancel",
@@ -33,7 +35,7 @@ _PANELS = {
 _COMMANDS = {name: (panel, target) for panel, commands in _PANELS.items() for name, target in commands.items()}
 
 # For these, the words after `--` belong to the job. They find them in `context.obj`.
-_PASS_ARGUMENTS = ("render", "run", "submit", "plan")
+_PASS_ARGUMENTS = ("render", "run", "submit", "plan", "shell")
 
 
 def _show_version(wanted: bool) -> None:

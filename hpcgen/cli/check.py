@@ -31,9 +31,9 @@ def check(
         message = f"no finding has the code `{code}`. {did_you_mean(code, CODES)}"
         raise typer.BadParameter(message, param_hint="--ignore")
     layers = [from_setting(setting) for setting in settings or ()]
-    named = list(dict.fromkeys(profiles or ()))
+    named, others = list(dict.fromkeys(profiles or ())), tuple(files)
     # A fault of the profile would otherwise be told once for each file.
-    distinct = dict.fromkeys(pair for file in files for pair in check_file(file, named, layers))
+    distinct = dict.fromkeys(pair for file in files for pair in check_file(file, named, layers, others))
     findings = [(found, profile) for found, profile in distinct if found.code not in ignored]
     if as_json:
         emit_json([found.as_json() | {"profile": profile} for found, profile in findings])

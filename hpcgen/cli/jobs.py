@@ -1,4 +1,4 @@
-"""`hpcgen submit`, `status`, `logs` and `cancel`."""
+"""`hpcgen status`, `logs` and `cancel`."""
 
 import contextlib
 import os
@@ -8,145 +8,87 @@ from typing import Annotated
 
 import typer
 
-from hpcgen.cli.options import ForceOption, ProfileOption, SetOption
-from hpcgen.cli.output import emit, emit_json, report
-from hpcgen.errors import BadValue, HpcgenError, Origin, Report, counted, note, printable, refusal
-from hpcgen.lifecycle import watching
-from hpcgen.lifecycle.chains import Batch
+from hpcgen.cli.options import ProfileOption
+from hpcgen.cli.output import emit_json, report
+from hpcgen.errors import BadValue, HpcgenError, Origin, Report, note, refusal
+from hpcgen.lifecycle import reports, submissions, watching
 from hpcgen.lifecycle.logs import Piece, follow, pieces, pieces_of_files
+from hpcgen.lifecycle.recalling import Recalling
 from hpcgen.lifecycle.search import find_logs
-from hpcgen.lifecycle.sending import rehearse
 from hpcgen.model import Scheduler
 from hpcgen.schedulers import scheduler_named
 from hpcgen.schedulers.client import Client, Record, client_for
-from hpcgen.spec.documents import Document, from_setting
+from hpcgen.spec.documents import Document
 from hpcgen.spec.ids import JobId
 from hpcgen.spec.profile_choice import choose_profile
 
-_ID_HELP = "A job's id as `submit` or `status` printed it. With _5 after it, that element of an array."
-_COLUMNS = ("id", "name", "state", "status", "queue", "hosts", "reason")
+ID_HELP = "A job's id as `submit` or `status` printed it. With _5 after it, that element of an array."
 
 
-def _note(message: str, remedy: str = "", origin: Origin | None = None) -> None:
+def say(message: str, remedy: str = "", origin: Origin | None = None) -> None:
     report([note(message, remedy, origin)])
+
+
+def on_trouble(error: HpcgenError) -> None:
+    say("the scheduler does not answer; trying again", str(error))
+
+
+def parse_id(text: str, scheduler: Scheduler) -> JobId:
+    try:
+        return JobId.parse(text, scheduler, aliases=True)
+    except BadValue as problem:
+        remedy = f"{problem.remedy} An element of an array is like {scheduler.id_example}_5."
+        raise refusal(str(problem), remedy) from None
 
 
 def _scheduler_and_ids(option: str | None, texts: Sequence[str]) -> tuple[Scheduler, Client, list[JobId]]:
     # The note that a profile was guessed does not matter here: only its scheduler is used.
     profile = choose_profile(option, Document({}, {}), Report())
     client, scheduler = client_for(profile), scheduler_named(profile.scheduler)
-    try:
-        return scheduler, client, [JobId.parse(text, scheduler, aliases=True) for text in texts]
-    except BadValue as problem:
-        remedy = f"{problem.remedy} An element of an array is like {scheduler.id_example}_5."
-        raise refusal(str(problem), remedy) from None
-
-
-def submit(
-    context: typer.Context,
-    files: Annotated[list[str], typer.Argument(metavar="JOB...", help="Job files, or - for standard input.")],
-    profile: ProfileOption = None,
-    settings: SetOption = None,
-    chain: Annotated[bool, typer.Option("--chain", help="Start each job when the one before has succeeded.")] = False,
-    wait: Annotated[bool, typer.Option("--wait", help="Wait for the end, and return the job's status.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check, and ask the scheduler; submit nothing.")] = False,
-    force: ForceOption = False,
-) -> None:
-    """Submit jobs, and print their ids. Words after -- become their arguments."""
-    layers = [from_setting(setting) for setting in settings or ()]
-    batch = Batch(files, profile, layers, context.obj, force=force, chain=chain)
-    report(batch.notes)
-    if dry_run:
-        _rehearse(batch)
-        return
-    submitted = batch.submit(on_progress=lambda found: report([found]), on_success=_print_ids)
-    jobs = [sent.id for sent in submitted]
-    for remarks in dict.fromkeys(sent.remarks for sent in submitted if sent.remarks):
-        print(remarks, file=sys.stderr)
-    if wait:
-        raise typer.Exit(_wait(batch, jobs))
-
-
-def _print_ids(jobs: Sequence[JobId]) -> None:
-    emit("".join(f"{job}\n" for job in jobs))
-
-
-def _rehearse(batch: Batch) -> None:
-    findings = Report()
-    for document, plan, script in batch.entries:
-        origin = Origin(document.file)
-        try:
-            words = rehearse(plan, script)
-        except HpcgenError as error:
-            findings.extend(found._replace(origin=origin) for found in error.diagnostics)
-        else:
-            verdict = "cannot be asked without submitting" if words is None else "would take it"
-            _note(f"the job passes hpcgen's checks, and {plan.scheduler.title} {verdict}", words or "", origin)
-    findings.raise_errors()
-
-
-def _poller(client: Client) -> watching.Poller:
-    return watching.Poller(client, lambda error: _note("the scheduler does not answer; trying again", str(error)))
-
-
-def _wait(batch: Batch, jobs: Sequence[JobId]) -> int:
-    try:
-        found = watching.wait(_poller(batch.client), jobs)
-    except KeyboardInterrupt:
-        _note("stopped waiting; what was submitted goes on", f"`hpcgen cancel {' '.join(map(str, jobs))}` ends it.")
-        return 130
-    records = []
-    for (job, ended), (_, plan, _) in zip(found.items(), batch.entries, strict=True):
-        records += ended
-        # A scheduler may keep no record of an element that is cancelled while it waits.
-        if plan.array and (missing := plan.array.size - len(ended)) > 0 and not watching.exit_status(ended):
-            records.append(Record(str(job), plan.name, "cancelled", f"{counted(missing, 'element')} left no record"))
-    if failures := [record for record in records if record.state != "done"]:
-        print(_table(failures[:10]), end="", file=sys.stderr)
-        if failures[10:]:
-            print(f"and {len(failures) - 10} more", file=sys.stderr)
-    return watching.exit_status(records)
+    return scheduler, client, [parse_id(text, scheduler) for text in texts]
 
 
 def status(
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID...]", help=f"{_ID_HELP} Default: yours.")] = None,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID...]", help=f"{ID_HELP} Default: yours.")] = None,
     profile: ProfileOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the jobs as JSON.")] = False,
 ) -> None:
     """Show how jobs stand, and why they wait."""
-    _, client, jobs = _scheduler_and_ids(profile, ids or ())
-    found = watching.known(client, jobs).values() if jobs else [client.records([])]
-    records = watching.in_order(record for records in found for record in records)
+    records = reports.records_of(*_scheduler_and_ids(profile, ids or ()), report)
     if as_json:
-        fields = (*_COLUMNS, "output", "error")
-        emit_json([{field: _or_null(getattr(record, field)) for field in fields} for record in records])
+        emit_json(list(map(reports.as_json, records)))
     elif records:
-        sys.stdout.buffer.write(os.fsencode(_table(records)))
+        sys.stdout.buffer.write(os.fsencode(reports.as_table(records)))
     else:
-        _note("the scheduler knows no job of yours")
+        say("the scheduler knows no job of yours")
 
 
-def _or_null(value: object) -> object:
-    return None if value == "" else value
-
-
-def _table(records: Iterable[Record]) -> str:
-    """Plain columns, one job to a line however wide, so that grep and awk can read them."""
-    rows = [[column.upper() for column in _COLUMNS]]
-    for record in records:
-        values = (_or_null(getattr(record, column)) for column in _COLUMNS)
-        rows.append(["-" if value is None else printable(str(value)) for value in values])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows)
+def _named_job(profile: str | None, text: str | None) -> tuple[Scheduler, Client, list[JobId]]:
+    """By its id; or the latest that was submitted from this folder, with that name if one is given."""
+    try:
+        if text is not None:
+            return _scheduler_and_ids(profile, [text])
+        problem = refusal("no job has been submitted from this folder", "Give a job's id.")
+    except HpcgenError as error:
+        problem = error
+    if not (latest := next((each for each in submissions.newest_first() if text in (None, each.name)), None)):
+        raise problem
+    say(f"this is job {latest.id}, {latest.name}")
+    return _scheduler_and_ids(profile or latest.scheduler, [str(latest.id)])
 
 
 def logs(
-    id: Annotated[str, typer.Argument(metavar="ID", help=_ID_HELP)],
+    id: Annotated[
+        str | None,
+        typer.Argument(metavar="[ID|NAME]", help=f"{ID_HELP} Default: the latest from this folder, or of the name."),
+    ] = None,
     profile: ProfileOption = None,
     keep_reading: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the job ends.")] = False,
+    rank: Annotated[int | None, typer.Option(metavar="N", min=0, help="That rank's log, under `rank_logs`.")] = None,
 ) -> None:
     """Print a job's log. A separate error log goes to standard error."""
-    scheduler, client, [job] = _scheduler_and_ids(profile, [id])
+    scheduler, client, [job] = _named_job(profile, id)
+    client = Recalling(scheduler, client, members=rank is not None, rank=rank, on_damage=report)
     try:
         records = watching.look_up(client, [job])[job]
     except HpcgenError as outage:
@@ -158,8 +100,12 @@ def logs(
             example = next((record.id for record in records if record.element.isdigit()), f"{job.whole}_1")
             raise refusal(f"job {job} is an array", f"Follow one of its elements, like {example}.")
         if records[0].state == "pending":
-            _note(f"waiting for job {job} to start", records[0].reason)
-        _show(follow(client, _poller(client), job, records[0]), titled=False)
+            say(f"waiting for job {job} to start", records[0].reason)
+        _show(follow(client, watching.Poller(client, on_trouble), job, records[0]), titled=False)
+    elif rank is not None:
+        if not (files := {each.output: False for each in records if each.output and os.path.isfile(each.output)}):
+            raise refusal(f"job {job} has no log of rank {rank}", "A job with `rank_logs: true` has one for each.")
+        _show(pieces_of_files(files), titled=is_array)
     elif not _show(pieces(scheduler, client, job, records), titled=is_array or not records):
         _explain_silence(job, records)
 
@@ -194,7 +140,7 @@ def _show_without_scheduler(
         return
     if keep_reading:
         raise outage
-    _note("the scheduler does not answer, so the job may still be running", str(outage))
+    say("the scheduler does not answer, so the job may still be running", str(outage))
 
 
 def _show(content: Iterable[Piece], *, titled: bool) -> bool:
@@ -211,9 +157,9 @@ def _show(content: Iterable[Piece], *, titled: bool) -> bool:
 
 
 def cancel(
-    ids: Annotated[list[str], typer.Argument(metavar="ID...", help=_ID_HELP)], profile: ProfileOption = None
+    ids: Annotated[list[str], typer.Argument(metavar="ID...", help=ID_HELP)], profile: ProfileOption = None
 ) -> None:
     """End jobs, whether they wait or run. Their cleanup still runs."""
     _, client, jobs = _scheduler_and_ids(profile, ids)
     for job in watching.cancel(client, jobs):
-        _note(f"job {job} had already ended")
+        say(f"job {job} had already ended")

@@ -7,7 +7,7 @@ import typer
 
 from hpcgen.cli.output import report
 from hpcgen.model import Plan
-from hpcgen.pipeline import plan_job
+from hpcgen.pipeline import plan_job, require_standalone
 from hpcgen.spec.documents import from_setting, read_document
 from hpcgen.spec.profile_files import available_profiles
 
@@ -40,10 +40,18 @@ ForceOption = Annotated[
 
 
 def load_plan(
-    job: str, profile: str | None, settings: Sequence[str] | None, arguments: Sequence[str], force: bool
+    job: str,
+    profile: str | None,
+    settings: Sequence[str] | None,
+    arguments: Sequence[str],
+    force: bool,
+    *,
+    standalone: bool = False,
 ) -> Plan:
-    """The job's plan, with its notes printed."""
+    """The job's plan, with its notes printed. A `standalone` one must need nothing of `submit`."""
     layers = [from_setting(setting) for setting in settings or ()]
-    plan, notes = plan_job(read_document(job), profile, layers, arguments, force=force)
-    report(notes)
-    return plan
+    planned = plan_job(read_document(job), profile, layers, arguments, force=force)
+    if standalone:
+        require_standalone(planned)
+    report(planned.notes)
+    return planned.plan

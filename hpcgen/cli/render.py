@@ -33,7 +33,7 @@ def render(
             raise typer.BadParameter("name a folder for the scripts with -o", param_hint="--vary")
         write_variants(job, profile, settings or [], context.obj, force, vary, output)
         return
-    plan = load_plan(job, profile, settings, context.obj, force)
+    plan = load_plan(job, profile, settings, context.obj, force, standalone=True)
     if not output or str(output) == "-":
         emit(write_script(plan))
         return

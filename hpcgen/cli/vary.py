@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from hpcgen.cli.output import report
 from hpcgen.errors import Diagnostic, HpcgenError, Origin, in_order, refusal
-from hpcgen.pipeline import plan_job
+from hpcgen.pipeline import Planned, plan_job, require_standalone
 from hpcgen.results import check_replaceable, create, readers
 from hpcgen.spec.documents import Document, from_setting, read_document
 from hpcgen.templating import write_script
@@ -60,6 +60,7 @@ def write_variants(
                 plan, found = plan_job(
                     document, profile, [*layers, *(value.layer for value in values)], arguments, force=force
                 )
+                require_standalone(Planned(plan, found))
                 script = write_script(plan)
             except HpcgenError as error:
                 which = " ".join(value.setting for value in values)
@@ -73,6 +74,14 @@ def write_variants(
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     report(notes.summary(total))
+
+
+def combinations(vary: Sequence[str], settings: Sequence[str], most: int) -> Iterator[tuple[Value, ...]]:
+    """For `submit --vary`."""
+    axes = _axes(vary, settings)
+    if (total := math.prod(map(len, axes))) > most:
+        raise refusal(f"{total:,} jobs are past the limit of {most:,}", "Use `sweep` instead.", _OPTION)
+    return itertools.product(*axes)
 
 
 def _axes(vary: Sequence[str], settings: Sequence[str]) -> list[list[Value]]:

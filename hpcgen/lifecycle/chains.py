@@ -1,90 +1,127 @@
 """Several jobs at once: all are checked before the first is submitted."""
 
+import graphlib
+import os
 import signal
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+import time
+from collections.abc import Callable, Mapping, Sequence
 
 from hpcgen.errors import Diagnostic, HpcgenError, Origin, Report, note
+from hpcgen.lifecycle import snapshots, submissions
+from hpcgen.lifecycle.dependencies import awaiting, check_link, with_awaited_jobs
+from hpcgen.lifecycle.entries import Entry, Wanted, record
 from hpcgen.lifecycle.interruption import deferred_signals
 from hpcgen.lifecycle.sending import Submitted, make_log_folders, submit
-from hpcgen.lifecycle.watching import in_queue
-from hpcgen.model import Plan
+from hpcgen.model import Plan, Snapshot
 from hpcgen.pipeline import plan_job
 from hpcgen.resolve.header import with_header
-from hpcgen.resolve.sweeps import check_header_keeps
 from hpcgen.schedulers.client import client_for
-from hpcgen.spec.documents import Document, read_document
+from hpcgen.spec.bases import with_bases
+from hpcgen.spec.documents import Document
 from hpcgen.spec.ids import JobId
 from hpcgen.templating import write_script
 
-_NOT_YET = JobId("the-job-before")
-
-
-class Entry(NamedTuple):
-    document: Document
-    plan: Plan
-    script: str
-
 
 class Batch:
-    """Making one checks every file, and raises with the findings of all."""
+    """Making one checks every job, and raises with the findings of all."""
 
-    def __init__(
-        self,
-        files: Sequence[str],
-        profile: str | None,
-        settings: Sequence[Document],
-        arguments: Sequence[str],
-        *,
-        force: bool,
-        chain: bool,
-    ) -> None:
-        self._force, self._chain = force, chain
+    def __init__(self, jobs: Sequence[Wanted], *, chain: bool = False, unread: Sequence[Diagnostic] = ()) -> None:
+        self._chain, self._findings = chain, Report()
+        self._findings.extend(unread)
         self.entries: list[Entry] = []
-        findings = Report()
-        for position, file in enumerate(files):
+        for wanted in jobs:
             try:
-                document = read_document(file)
-                plan, notes = plan_job(document, profile, settings, arguments, force=force)
-                findings.extend(found for found in notes if not found.mended_by_submit)
-                findings.extend(self._add(document, plan, follows=chain and position > 0))
+                self.entries.append(self._planned(wanted))
             except HpcgenError as error:
-                findings.extend(error.diagnostics)
+                self._findings.extend(error.diagnostics)
+        self._has_all = not self._findings.failed
         if len({entry.plan.scheduler.name for entry in self.entries}) > 1:
-            findings.error("conflict", "", "these jobs are for different schedulers", "Name one profile with -p.")
-        clusters = [entry.plan.scheduler.cluster(entry.plan) or "" for entry in self.entries]
-        if chain and not force and clusters[1:] and (len(set(clusters)) > 1 or "," in clusters[0]):
-            remedy = "Send all to one cluster. In a federation, use --force."
-            findings.error(
-                "conflict", "", "these jobs may go to different clusters, where one cannot wait for another", remedy
-            )
-        findings.raise_errors()
-        self.notes = findings.in_order()
+            self._findings.error("conflict", "", "these jobs are for different schedulers", "Name one profile with -p.")
+        files = [os.path.realpath(each.wanted.known_as or each.wanted.document.file) for each in self.entries]
+        self.entries = [self._linked(position, files) for position in range(len(self.entries))]
+        self._order = self._in_order_of_need()
+        self._checkout = self._survey()
+        self._findings.raise_errors()
+        self.notes = self._findings.in_order()
         self.client = client_for(self.entries[0].plan.profile)
 
-    def _add(self, document: Document, plan: Plan, *, follows: bool) -> list[Diagnostic]:
-        report, submitter = Report(document.file, document.origins), plan.scheduler.submitter
-        client = client_for(plan.profile)
-        for name, option in client.withheld(plan).items():
-            report.note(
-                "inherited-variable", "", f"{name} is set here, and is ignored: the script counts on its own {option}"
-            )
-        for name, option in client.overridden(plan).items():
-            report.note(
-                "inherited-variable",
-                "",
-                f"{name} is set here, and {submitter} prefers it to the job's {option}",
-                "Unset it.",
-            )
-        if not self._force and plan.job.after.jobs:
-            plan = _with_awaited_jobs(plan, report)
-        if follows:
-            check_header_keeps(_after(plan, _NOT_YET), kept := Report())
-            if kept.failed:
-                message = "a raw directive or `omit` takes the place of the chain's dependency"
-                report.error("conflict", "", message, "Use `after` for the other jobs that this one waits for.")
-        self.entries.append(Entry(document, plan, write_script(plan)))
-        return report.diagnostics
+    def _planned(self, wanted: Wanted) -> Entry:
+        earlier = wanted.earlier
+        layers = [wanted.document, *wanted.settings]
+        layers = [*(base.document() for base in earlier.bases), *layers] if earlier else with_bases(layers)
+        own = len(layers) - len(wanted.settings) - 1
+        bases, file, settings = layers[:own], layers[own], layers[own + 1 :]
+        defaults = (earlier.defaults.document() if earlier.defaults else Document({}, {})) if earlier else None
+        plan, notes = plan_job(
+            file,
+            wanted.profile,
+            [*settings, *wanted.overrides],
+            wanted.arguments,
+            force=wanted.force,
+            bases=bases,
+            user_defaults=defaults,
+        )
+        self._findings.extend(found for found in notes if not found.mended_by_submit and not (earlier and found.kind))
+        if earlier and plan.array:
+            plan = with_header(plan._replace(array=plan.array._replace(lowest=earlier.lowest)), Report())
+        entry = Entry(wanted, plan._replace(recorded=True), bases, file, settings)
+        _note_variables(plan, report := entry.report)
+        if not wanted.force and plan.job.after.jobs:
+            entry = entry._replace(plan=with_awaited_jobs(entry.plan, report))
+        write_script(entry.plan)
+        self._findings.extend(report.diagnostics)
+        return entry
+
+    def _linked(self, position: int, files: Sequence[str]) -> Entry:
+        entry, report = self.entries[position], self.entries[position].report
+        awaits = [("ok", position - 1)] if self._chain and position else []
+        for kind, file in entry.plan.awaited_files:
+            if files.count(real := os.path.realpath(file)) == 1:
+                awaits.append((kind, files.index(real)))
+            elif real in files:
+                report.error("conflict", "after", f"{file} is submitted more than once", "Submit it once.")
+            elif self._has_all:
+                remedy = (
+                    "Name that file too, or give its job's id with `--set after=ID`. `--set after=null` waits for none."
+                )
+                report.error("unknown-job", "after", f"{file} is not among the files of this `submit`", remedy)
+        for kind, other in awaits:
+            force, is_part = entry.wanted.force, bool(entry.wanted.earlier)
+            check_link(entry.plan, kind, self.entries[other].plan, report, force=force, is_part=is_part)
+        self._findings.extend(report.diagnostics)
+        return entry._replace(awaits=awaits)
+
+    def _in_order_of_need(self) -> list[int]:
+        sorter = graphlib.TopologicalSorter({at: [other for _, other in e.awaits] for at, e in enumerate(self.entries)})
+        try:
+            return list(sorter.static_order())
+        except graphlib.CycleError as error:
+            circle = " -> ".join(self.entries[position].wanted.document.file for position in error.args[1])
+            self._findings.error("conflict", "after", f"these jobs would wait for each other: {circle}")
+            return []
+
+    def _survey(self) -> snapshots.Checkout | None:
+        checkout = None
+        for entry in (entry for entry in self.entries if entry.plan.job.snapshot):
+            with (report := entry.report).at("bad-value", "snapshot"):
+                if folder := entry.earlier_snapshot:
+                    snapshots.reopen(folder)
+                else:
+                    checkout = checkout or snapshots.survey()
+            self._findings.extend(report.diagnostics)
+            if report.failed:
+                break
+        return checkout
+
+    def _snapshot(self) -> Snapshot | None:
+        if not self._checkout:
+            return None
+        text = "\n".join(str(layer.data) for entry in self.entries for layer in entry.layers)
+        known = (submissions.find(e.plan.scheduler, job) for e in self.entries for job in e.plan.job.after.jobs)
+        awaited = [found[0].snapshot for found in known if found and found[0].snapshot]
+        with (report := Report()).at("bad-value", "snapshot"):
+            return snapshots.take(self._checkout, text.replace("\\n", "\n"), awaited)
+        raise HpcgenError(*report.diagnostics)
 
     def submit(
         self, on_progress: Callable[[Diagnostic], object], on_success: Callable[[Sequence[JobId]], object]
@@ -92,52 +129,56 @@ class Batch:
         """However it ends, the jobs that exist have been named: to a callback, or in the error."""
         for entry in self.entries:
             make_log_folders(entry.plan)
-        done: list[Submitted] = []
+        snapshot = self._snapshot()
+        done: dict[int, Submitted] = {}
         with deferred_signals() as signals:
             try:
-                for entry in self.entries:
-                    origin, linked = Origin(entry.document.file), self._chain and done
-                    done.append(submit(_after(entry.plan, done[-1].id)) if linked else submit(entry.plan, entry.script))
+                for position in self._order:
+                    entry = self.entries[position]
+                    origin, plan = Origin(entry.wanted.document.file), self._final_plan(entry, done, snapshot)
+                    started, done[position] = time.time(), submit(plan)
+                    if problem := record(entry, plan, done[position].id, started):
+                        on_progress(problem)
                     if signals:
                         raise KeyboardInterrupt
                     if len(self.entries) > 1:  # SIGKILL would leave no other chance
-                        on_progress(note(f"submitted as job {done[-1].id}", origin=origin))
-                on_success([sent.id for sent in done])
+                        on_progress(note(f"submitted as job {done[position].id}", origin=origin))
+                on_success([done[position].id for position in sorted(done)])
             except (HpcgenError, KeyboardInterrupt, OSError) as error:
                 found = (
                     error.diagnostics if isinstance(error, HpcgenError) else [Diagnostic(str(error) or "interrupted")]
                 )
                 reasons = [reason._replace(origin=reason.origin or origin) for reason in found]
-                raise HpcgenError(*reasons, *self._what_exists([sent.id for sent in done])) from None
+                raise HpcgenError(*reasons, *self._what_exists(done)) from None
         if signals:
             signal.raise_signal(signals[0])
-        return done
+        return [done[position] for position in sorted(done)]
 
-    def _what_exists(self, ids: Sequence[JobId]) -> list[Diagnostic]:
-        if not ids:
+    def _final_plan(self, entry: Entry, done: Mapping[int, Submitted], snapshot: Snapshot | None) -> Plan:
+        plan = entry.plan
+        for kind, other in entry.awaits:
+            plan = awaiting(plan, kind, done[other].id, self.entries[other].plan)
+        if plan.job.snapshot:
+            folder = entry.earlier_snapshot
+            plan = plan._replace(snapshot=snapshots.reopen(folder) if folder else snapshot)
+        return plan
+
+    def _what_exists(self, done: Mapping[int, Submitted]) -> list[Diagnostic]:
+        if not done:
             return []
-        named = ", ".join(f"{id} ({entry.document.file})" for id, entry in zip(ids, self.entries, strict=False))
+        ids = [sent.id for sent in done.values()]
+        named = ", ".join(f"{sent.id} ({self.entries[at].wanted.document.file})" for at, sent in done.items())
         remedy = f"`hpcgen cancel {' '.join(map(str, ids))}` ends them."
         if self._chain and len(ids) < len(self.entries):
             remedy += f" To go on instead, submit the next file with `--set after={ids[-1]}`."
         return [note(f"these jobs exist: {named}", remedy)]
 
 
-def _after(plan: Plan, previous: JobId) -> Plan:
-    after = plan.job.after.model_copy(update={"ok": (*plan.job.after.ok, previous)})
-    return with_header(plan._replace(job=plan.job.model_copy(update={"after": after})), Report())
-
-
-def _with_awaited_jobs(plan: Plan, report: Report) -> Plan:
-    """Asks the scheduler about the jobs in `after`. For one that it does not know, it might not wait."""
-    cluster, client, after = plan.scheduler.cluster(plan), client_for(plan.profile), plan.job.after
-    found = in_queue(client, [job._replace(cluster=job.cluster or cluster) for job in after.jobs])
-    records = {job: found[job._replace(cluster=job.cluster or cluster)] for job in after.jobs}
-    for job in (job for job in found if not found[job]):
-        report.error(
-            "unknown-job", "after", f"the scheduler knows no job {job}", "If it ended long ago, remove it here."
-        )
-    named = {job: client.as_awaited(job, known) for job, known in records.items() if known}
-    after = after.model_copy(update={key: tuple(named.get(job, job) for job in jobs) for key, jobs in after})
-    single = frozenset(job.job for job in named if not records[job][0].element)
-    return with_header(plan._replace(job=plan.job.model_copy(update={"after": after}), single_jobs=single), Report())
+def _note_variables(plan: Plan, report: Report) -> None:
+    client = client_for(plan.profile)
+    for name, option in client.withheld(plan).items():
+        message = f"{name} is set here, and is ignored: the script counts on its own {option}"
+        report.note("inherited-variable", "", message)
+    for name, option in client.overridden(plan).items():
+        message = f"{name} is set here, and {plan.scheduler.submitter} prefers it to the job's {option}"
+        report.note("inherited-variable", "", message, "Unset it.")

@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import threading
 from collections.abc import Iterator
 
 PATIENCE = 10
@@ -22,6 +23,8 @@ def deferred_signals() -> Iterator[list[int]]:
         received.append(number)
 
     numbers = [signal.Signals[f"SIG{name}"] for name in _ENDING]
+    if threading.current_thread() is not threading.main_thread():  # only that one can have handlers
+        numbers = []
     before = {
         number: signal.signal(number, collect) for number in numbers if signal.getsignal(number) != signal.SIG_IGN
     }

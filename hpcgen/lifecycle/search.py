@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from hpcgen.errors import BadValue
-from hpcgen.model import Scheduler, file_stem
+from hpcgen.model import Scheduler
+from hpcgen.names import file_stem
 from hpcgen.resolve.logs import fixed_folder
 from hpcgen.schedulers.client import Client, Record
 from hpcgen.spec.ids import JobId

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hpcgen.errors import Diagnostic, HpcgenError, Origin, refusal
-from hpcgen.model import Plan, Role, file_stem
+from hpcgen.model import Plan, Role
+from hpcgen.names import file_stem
 from hpcgen.resolve.logs import fixed_folder
 from hpcgen.results import OWNER, create, write_whole
 from hpcgen.schedulers.client import Client, client_for
@@ -28,9 +29,9 @@ class Submitted(NamedTuple):
     """Whatever else the site printed."""
 
 
-def submit(plan: Plan, script: str | None = None) -> Submitted:
+def submit(plan: Plan) -> Submitted:
     """Submit from the current folder, once: a second try could make a second job."""
-    client, submitter, script = client_for(plan.profile), plan.scheduler.submitter, script or write_script(plan)
+    client, submitter, script = client_for(plan.profile), plan.scheduler.submitter, write_script(plan)
     folder, stem = make_log_folders(plan), file_stem(plan.name)
     draft = folder / f"{stem}-{os.urandom(4).hex()}.sh"
     as_file = plan.site.submit.form == "file"

@@ -56,16 +56,18 @@ def accounted(client: Client, job: JobId) -> list[Record]:
 def look_up(client: Client, jobs: Sequence[JobId], *, thorough: bool = True) -> dict[JobId, list[Record]]:
     """Each job's records, from the scheduler or else from accounting. A job that neither knows has none.
 
-    Unless `thorough`, an array that has not ended may lack the elements that have.
+    Unless `thorough`, an array that has not ended may lack the elements that have, and no job has its peak.
     """
     found = {}
     for job, records in in_queue(client, jobs).items():
         is_array = not job.element.isdigit() and any(record.element for record in records)
-        if is_array and client.forgets_elements and (thorough or all_ended(records)):
+        if records and client.forgets_elements and (thorough or (is_array and all_ended(records))):
             with contextlib.suppress(HpcgenError):  # the scheduler's answer is worth having alone
+                earlier = accounted(client, job)
+                peaks = {record.id: record.peak_memory for record in earlier}
+                records = [each._replace(peak_memory=each.peak_memory or peaks.get(each.id)) for each in records]
                 # Accounting lags, and for a moment may have an element without its index.
-                ended = (record for record in accounted(client, job) if record.ended and record.element)
-                records += _left_out(ended, records)
+                records += _left_out((each for each in earlier if is_array and each.ended and each.element), records)
         found[job] = in_order(records) or accounted(client, job)
     return found
 

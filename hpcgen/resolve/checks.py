@@ -11,6 +11,7 @@ from hpcgen.resolve.torch_patch import check_torch_patch
 from hpcgen.schedulers.gpu_names import is_mig_slice
 from hpcgen.shell.scanner import scan
 from hpcgen.spec.ids import JobId
+from hpcgen.spec.job import Checkpoint
 from hpcgen.spec.schedulers import BATCH_SYSTEMS, NO_SCHEDULER
 
 # Linux takes 128 kB for one variable, and the command shares one with the wrapper.
@@ -56,6 +57,10 @@ def check_plan(plan: Plan, own_keys: Container[str], report: Report) -> None:
     if job.checkpoint and job.walltime and job.checkpoint.before >= job.walltime:
         remedy = "Make it less than `walltime`."
         report.error("conflict", "checkpoint.before", "the warning would come before the job starts", remedy)
+    if job.checkpoint and job.checkpoint.run:
+        _check_checkpoint_run(plan, job.checkpoint, report)
+    if job.monitor and not plan.is_monitored and "monitor" in own_keys:
+        report.note("ignored-key", "monitor", "ignored, since the script can sample no GPU of this job")
     mail = job.mail.to if job.mail else None
     literal = (job.account, job.queue, job.qos, job.reservation, job.constraint, job.name, mail, " ".join(job.modules))
     for key, value in zip(_NOT_EXPANDED, literal, strict=True):
@@ -67,6 +72,16 @@ def check_plan(plan: Plan, own_keys: Container[str], report: Report) -> None:
     if is_loopback and plan.launcher.meets_at_port and job.nodes > 1:
         remedy = "Remove it: the script names the first host."
         report.error("rendezvous", "env.MASTER_ADDR", "each node would wait for itself", remedy)
+
+
+def _check_checkpoint_run(plan: Plan, checkpoint: Checkpoint, report: Report) -> None:
+    job = plan.job
+    if "signal" in checkpoint.model_fields_set:
+        report.error("conflict", "checkpoint.run", "this takes the place of `signal`", "Keep one of the two.")
+    others = f"{job.init} {job.setup} {job.cleanup} {job.script} {job.command}"
+    if (made := re.match(r"touch +(\S+)$", checkpoint.run)) and not re.search(rf"rm .*{re.escape(made[1])}", others):
+        message = f"unless the program removes {made[1]}, its next run finds that, stops at once and counts as finished"
+        report.note("shell-slip", "checkpoint.run", message, f"Add `rm -f {made[1]}` to `setup`.")
 
 
 def check_awaited(plan: Plan, report: Report, force: bool) -> None:
@@ -106,6 +121,7 @@ def _check_program(plan: Plan, own_keys: Container[str], report: Report) -> None
     if not plan.launches:
         needs = {"checkpoint": job.checkpoint, "gpu.mps": plan.uses_mps and not plan.scheduler.starts_mps}
         needs["rank_setup"] = "rank_setup" in own_keys and "rank_setup" in job.hooks
+        needs["rank_logs"] = "rank_logs" in own_keys and job.rank_logs
         for key in filter(needs.get, needs):
             remedy = "Write `launch PROGRAM`."
             report.error("no-launch", key, "this serves what `launch` starts, but the script never calls it", remedy)

@@ -4,7 +4,8 @@ import os
 import re
 
 from hpcgen.errors import BadValue, Report
-from hpcgen.model import Plan, Role, known_patterns
+from hpcgen.model import Plan, Role
+from hpcgen.names import known_patterns
 from hpcgen.resolve.logs import MAX_PATH_BYTES, TOKEN, as_far_as_known, fixed_folder
 
 MAX_NAME_BYTES = 255

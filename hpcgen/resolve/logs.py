@@ -7,7 +7,8 @@ import re
 from typing import Any
 
 from hpcgen.errors import BadValue, Report
-from hpcgen.model import Plan, file_stem, known_patterns
+from hpcgen.model import Plan
+from hpcgen.names import file_stem, known_patterns
 from hpcgen.resolve.header import raw_directives
 
 # LSF's limit, which is one less than Linux's.
@@ -29,19 +30,30 @@ def with_logs(plan: Plan, report: Report) -> Plan:
             of_members[key] = _of_member(plan, key, _file_in(path, f"{name}-%A_%a.{key[:3]}"), report)
             path = TOKEN.sub(lambda token: _OF_FARM.get(token[0][-1], token[0]), path)
         logs[key] = _translate(plan, key, _file_in(path, f"{stem}.{key[:3]}"), report)
+    if plan.job.rank_logs:
+        logs["rank_log"] = _of_rank(plan, report)
     return plan._replace(**logs, farm=plan.farm and plan.farm._replace(**of_members))
+
+
+def _of_rank(plan: Plan, report: Report) -> str:
+    """Next to the job's own log."""
+    output = plan.job.output if plan.job.output and not plan.job.output.startswith("/dev/") else ""
+    path = _file_in(output, f"{file_stem(plan.name)}-%j.out")
+    stem, suffix = os.path.splitext(_of_member(plan, "output", path, report))
+    return f"{'' if os.path.isabs(stem) else '${HPCGEN_SUBMIT_DIR}/'}{stem}.rank${{HPCGEN_RANK}}{suffix}"
 
 
 def _of_member(plan: Plan, key: str, path: str, report: Report) -> str:
     """Members run at the same time, so a name that has no index gets one."""
     job, index = "${HPCGEN_JOB_ID}", "${HPCGEN_INDEX}"
     values = {"%j": f"{job}_{index}", "%J": job, "%A": job, "%a": index, "%I": index, "%%": "%", "%": "%"}
+    values |= {} if plan.elements else {"%j": job, "%a": "0", "%I": "0"}
     values |= {"%x": file_stem(plan.name), "%u": plan.user.replace("$", "$$") if "%u" in path else ""}
     tokens = TOKEN.findall(path)
     if unknown := [token for token in tokens if token not in values]:
-        message = f"the script names a member's log, and has nothing like `{unknown[0]}`"
+        message = f"the script names this log itself, and has nothing like `{unknown[0]}`"
         report.error("log-name", key, message, "Use %j, %J, %A, %a, %I, %u or %x.")
-    if not {"%j", "%a", "%I"} & {*tokens} and not path.startswith("/dev/"):
+    if plan.elements and not {"%j", "%a", "%I"} & {*tokens} and not path.startswith("/dev/"):
         path = "_%a".join(os.path.splitext(path))
     return TOKEN.sub(lambda token: values.get(token[0], ""), path.replace("$", "$$"))
 

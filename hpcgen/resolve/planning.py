@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from hpcgen.errors import Report, note
 from hpcgen.files import STDIN
@@ -14,12 +15,19 @@ from hpcgen.resolve.logs import with_logs
 from hpcgen.resolve.queues import Fit, choose_queue
 from hpcgen.resolve.shell_checks import check_shell
 from hpcgen.resolve.shell_text import script_launches
+from hpcgen.resolve.submit_only import set_aside_for_submit
 from hpcgen.resolve.sweeps import check_header_keeps, resolve_array
 from hpcgen.schedulers import scheduler_named
 from hpcgen.spec.documents import Document
 from hpcgen.spec.job import Bind, Job
-from hpcgen.spec.layers import for_scheduler
+from hpcgen.spec.layers import for_scheduler, merge
 from hpcgen.spec.profiles import Profile
+
+
+class Mode(NamedTuple):
+    force: bool = False
+    detached: bool = False
+    interactive: bool = False
 
 
 def resolve(
@@ -27,17 +35,22 @@ def resolve(
     profile: Profile,
     arguments: Sequence[str],
     report: Report,
+    mode: Mode,
     *,
-    force: bool = False,
-    detached: bool = False,
     site_header: Callable[[Plan], SiteHeader] | None = None,
 ) -> Plan:
-    """The plan for a job and the settings on top of it. Raises if the report ends up holding an error."""
-    scheduler = scheduler_named(profile.scheduler)
+    """The plan for a job between its bases and its settings. Raises if the report ends up holding an error."""
+    scheduler, force = scheduler_named(profile.scheduler), mode.force
     layers = [for_scheduler(document, scheduler.name, report) for document in documents]
-    note_left_behind(documents[0], scheduler, report)
+    files = [document for document in documents if not document.file.startswith(("--", "<settings"))]
+    note_left_behind(merge(files, append=False) if files[1:] else documents[0], scheduler, report)
     fit = choose_queue(layers, profile, report, force)
-    plan, findings = _draft(fit, profile, report.file, tuple(arguments), detached), fit.report
+    plan, findings = _draft(fit, profile, report.file, tuple(arguments), mode.detached), fit.report
+    if mode.interactive:
+        plan = plan._replace(interactive=True, launches=True)
+    if files[1:] and not mode.detached:
+        plan = plan._replace(sources=(*plan.sources, *(document.file for document in files)))
+    plan = set_aside_for_submit(plan, findings)
     _pass_on_notices(profile, fit.queue, report)
     _note_idle_drops(fit, documents)
     array = resolve_array(plan, findings, force)

@@ -24,7 +24,10 @@ def check_shell(plan: Plan, report: Report, force: bool) -> None:
     job, guesses = plan.job, Report(report.file, report.origins)
     command = job.command if isinstance(job.command, str) else ""
     keys = {"init": job.init, "setup": job.setup, "command": command, "script": job.script, "cleanup": job.cleanup}
-    keys |= job.hooks | {"container.setup": job.container.setup}
+    keys |= job.hooks | {
+        "container.setup": job.container.setup,
+        "checkpoint.run": job.checkpoint.run if job.checkpoint else "",
+    }
     keys = {key: code for key, code in keys.items() if code}
     for key, code in keys.items():
         if not (key in ("command", "script") and other_shell(job)):

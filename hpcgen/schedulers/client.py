@@ -36,6 +36,15 @@ class Record(NamedTuple):
     """Other ids that name it, alone or among others."""
     may_return: bool = False
     """Whether it has ended in a way after which the scheduler may queue it again."""
+    own_index: int | None = None
+    """As in HPCGEN_INDEX."""
+    values: tuple[tuple[str, str], ...] = ()
+    started: int | None = None
+    """Seconds since 1970."""
+    elapsed: int | None = None
+    restarts: int | None = None
+    peak_memory: int | None = None
+    """Bytes."""
 
     @property
     def ended(self) -> bool:
@@ -72,6 +81,10 @@ class Client(ABC):
     """Whether a script that is named as a file is read at once, and not when the job starts."""
     forgets_elements = False
     """Whether it forgets the elements that have ended while the rest of their array is still there."""
+    keeps_indices = False
+    """Whether its index for an element is always HPCGEN_INDEX."""
+    only_for_batch: tuple[str, ...] = ()
+    """The options that an interactive job cannot have."""
     report_marks: tuple[str, str] | None = None
     """The first and last words of a report that the scheduler puts before a job's output."""
     default_logs: Mapping[str, bool] = {}
@@ -87,9 +100,28 @@ class Client(ABC):
     def cancel(self, jobs: Sequence[JobId]) -> None:
         """It is no error if one has just ended."""
 
+    def with_element(self, job: JobId) -> JobId:
+        """With the element that the scheduler's own form of an id may hold."""
+        return job
+
     def as_awaited(self, job: JobId, records: Sequence[Record]) -> JobId:
         """The id by which a dependency must name a job that the scheduler knows."""
         return job
+
+    def interactive(self, plan: Plan, command: Sequence[str]) -> list[str]:
+        """The words that get the plan's allocation, and run the command on its first node with this terminal."""
+        raise refusal(f"hpcgen knows no interactive job on {plan.scheduler.title}")
+
+    def options(self, plan: Plan) -> list[str]:
+        """The header, for an interactive job's command line."""
+        words: list[str] = []
+        for option, value, _ in (each for each in plan.directives if each.option not in self.only_for_batch):
+            flag, _, name = option.partition(" ")
+            if value is None:
+                words += filter(None, (flag, name))
+            else:
+                words += [f"{flag}={value}"] if flag.startswith("--") else [flag, f"{name}={value}" if name else value]
+        return words
 
     def overridden(self, plan: Plan) -> dict[str, str]:
         """The variables in the environment that beat an option of the header, with that option."""

@@ -1,6 +1,7 @@
 """The values of `array` and `sweep`."""
 
 import math
+import operator
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -18,6 +19,12 @@ class Array(NamedTuple):
 
     spans: tuple[range, ...]
     at_once: int | None = None
+    lowest: int | None = None
+    """The first index of the array that this one repeats a part of."""
+
+    @property
+    def origin(self) -> int:
+        return self.first if self.lowest is None else self.lowest
 
     @property
     def size(self) -> int:
@@ -33,6 +40,9 @@ class Array(NamedTuple):
 
     def indices(self) -> Iterator[int]:
         return (index for span in self.spans for index in span)
+
+    def has_indices_of(self, other: "Array") -> bool:
+        return self.size == other.size and all(map(operator.eq, self.indices(), other.indices()))
 
     def spell(self, shift: int = 0) -> str:
         """The indices, as the schedulers write them."""

@@ -24,7 +24,9 @@ MAX_KEY = 1024
 # A file may be nothing but nonsense, and the search for a near key is slow.
 MAX_ERRORS = 100
 
-SHELL_KEYS = frozenset({"command", "script", "init", "setup", "cleanup", "node_setup", "node_cleanup", "rank_setup"})
+SHELL_KEYS = frozenset(
+    {"command", "script", "init", "setup", "cleanup", "node_setup", "node_cleanup", "rank_setup", "run"}
+)
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _ODD_SPACE = re.compile(rb"^ *(?:[\w.-]+:)?\xc2\xa0", re.MULTILINE)
 _SIZE_LIMIT = f"the limit of {MAX_VALUES:,} values or {MAX_TEXT >> 20} MB of text"
@@ -342,8 +344,13 @@ def from_setting(setting: str, option: str = "--set") -> Document:
     if text[:1] + text[-1:] in ("[]", "{}") and keys[-2:-1] != ["env"]:
         builder = _Builder(os.fsencode(text), option)
         value, problems = builder.build(), tuple(builder.problems)
-    for key in reversed(keys):
+    return from_key(path, value, option)._replace(problems=problems)
+
+
+def from_key(path: str, value: Any, source: str) -> Document:
+    """The document for one dotted key."""
+    for key in reversed(path.strip().split(".")):
         value = {key: value}
-    document = from_mapping(value, option)
+    document = from_mapping(value, source)
     del document.origins[""]  # a finding about the job as a whole belongs to its file
-    return document._replace(problems=problems)
+    return document

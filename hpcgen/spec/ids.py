@@ -45,6 +45,11 @@ class JobId(NamedTuple):
         return self._replace(element="")
 
     @property
+    def is_file(self) -> bool:
+        """In `after`, a job file stands for the id that it will get."""
+        return self.job.endswith((".yaml", ".yml"))
+
+    @property
     def is_range(self) -> bool:
         return self.element.startswith("[")
 

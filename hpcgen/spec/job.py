@@ -48,6 +48,8 @@ def _command(value: Any) -> str | tuple[str, ...]:
 
 
 def _job_id(value: Any) -> JobId:
+    if (file := JobId(fields.line(value).strip())).is_file:
+        return file
     if (job := JobId.parse(fields.text(value), *BATCH_SYSTEMS)).element:
         raise BadValue(f"`{value}` is one element of an array", f"Wait for all of it, with {job.job}.")
     return job
@@ -114,16 +116,18 @@ class After(fields.Section):
     ok: JobIds = Field((), description="Start when these jobs have succeeded.")
     failed: JobIds = Field((), description="Start when these jobs have failed.")
     any: JobIds = Field((), description="Start when these jobs have ended.")
+    each: JobIds = Field((), description="Start each element when that of these arrays with its index has succeeded.")
 
     @property
     def jobs(self) -> tuple[JobId, ...]:
-        return (*self.ok, *self.failed, *self.any)
+        return (*self.ok, *self.failed, *self.any, *self.each)
 
 
 class Checkpoint(fields.Section):
     signal: Annotated[
         Signal, Parsed(lambda value: _signal(fields.text(value).upper().removeprefix("SIG")), {"type": "string"})
     ] = Field("USR1", description="The signal on which the program saves and exits: USR1, USR2, TERM, INT or HUP.")
+    run: Shell = Field("", description="Shell that runs on the first node at the warning, in place of a signal.")
     before: Annotated[int, fields.AS_DURATION] = Field(300, description="How long before the time limit. Default: 5m.")
     requeue: Annotated[int, fields.AS_AMOUNT] = Field(0, description="How many times the job may requeue itself.")
 
@@ -212,6 +216,9 @@ class JobKeys(fields.Section):
 
     output: Line = Field(None, description="The log. It takes %j %J %A %a %I, %u and %x.")
     error: Line = Field(None, description="A separate log for standard error.")
+    rank_logs: Flag = Field(False, description="Give each rank a log of its own.")
+    monitor: Flag = Field(False, description="End the log with each GPU's mean use and peak memory.")
+    snapshot: Flag = Field(False, description="Have `submit` copy the git checkout, and run the job in the copy.")
     mail: Mail | None = Field(None, description="Mail about the job.")
 
     array: Annotated[Array | None, Parsed(parse_array, fields.SCALARS)] = Field(
@@ -227,7 +234,7 @@ class JobKeys(fields.Section):
     after: Annotated[
         After,
         BeforeValidator(lambda value: value if isinstance(value, dict) else {"ok": value}, After | _Id | list[_Id]),
-    ] = Field(After.model_construct(), description="Jobs to wait for.")
+    ] = Field(After.model_construct(), description="Jobs to wait for: ids, or files of the same `submit`.")
     checkpoint: Checkpoint | None = Field(None, description="Warn the program before the time limit, and requeue.")
 
 

@@ -52,6 +52,7 @@ def job_schema() -> Schema:
     definitions = _job_definitions()
     root = definitions.pop("Job")
     root["properties"]["profile"] = {"type": "string", "description": "The site profile: a name or a path."}
+    root["properties"]["base"] = {"type": ["string", "array"], "description": "Job files to layer this one on."}
     return _finish("hpcgen job", root, definitions)
 
 

@@ -28,14 +28,21 @@ def read_user_defaults() -> Document | None:
     return read(file, may_be_empty=True) if (file := _file()) else None
 
 
-def with_user_defaults(profile: Profile) -> Profile:
+def with_user_defaults(profile: Profile, recorded: Document | None = None) -> Profile:
+    """Those that were `recorded` with a job count in place of today's."""
+    if recorded is not None:
+        return _with(profile, recorded)
     return _layered(profile, file) if (file := _file()) else profile
 
 
 @functools.lru_cache(maxsize=16)
 def _layered(profile: Profile, file: File) -> Profile:
-    report = Report(file.path)
-    layers = _layers(read(file, may_be_empty=True), _names_of(profile), profile.scheduler, report)
+    return _with(profile, read(file, may_be_empty=True))
+
+
+def _with(profile: Profile, document: Document) -> Profile:
+    report = Report(document.file)
+    layers = _layers(document, _names_of(profile), profile.scheduler, report)
     report.raise_errors()
     if not any(layer.data for layer in layers):
         return profile

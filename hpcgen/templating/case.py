@@ -73,6 +73,8 @@ class Case(NamedTuple):
     as_typed: bool
     """Its words mean the same in the batch shell as in a rank."""
     shares_shell: bool
+    loops: bool
+    """It may itself be the program that watches for `checkpoint.run`."""
     in_place: bool
     """The batch shell runs it, with no stage below."""
     simple: bool
@@ -98,7 +100,7 @@ class Case(NamedTuple):
     keeps_failures: bool
     """If one fails there, so does the job."""
     keeps_nodes: bool
-    """A task that is no launch stays on each node: for its hooks, or to run a farm's members."""
+    """A task that is no launch stays on each node: for its hooks, its monitor or a farm's members."""
     names_nic: bool
     names_numa: bool
     container: Literal["rank", "node", "job"] | None
@@ -111,10 +113,10 @@ def case_of(plan: Plan) -> Case:
     job, site, launcher, scheduler = plan.job, plan.site, plan.launcher, plan.scheduler
     container, interpreter, templates = containers.scope(plan), _interpreter(plan), bool(plan.profile.templates)
     command = job.command if isinstance(job.command, str) and not interpreter else ""
-    farm, hooks, node_hooks = plan.farm, job.hooks, job.has_node_hooks
+    farm, hooks, node_hooks, monitors = plan.farm, job.hooks, job.has_node_hooks, plan.is_monitored
     names_nic, names_numa = (_names(job, name) for name in ("HPCGEN_NIC", "HPCGEN_NUMA"))
     wrapped = container or job.checkpoint or job.timeouts.patch_torch or plan.uses_mps or plan.bind == "gpu"
-    wrapped = wrapped or "rank_setup" in hooks or names_nic or names_numa
+    wrapped = wrapped or "rank_setup" in hooks or names_nic or names_numa or job.rank_logs
     in_place = not plan.launches if job.script else launcher.name == "none" and not wrapped
 
     has_options = bool(job.shell or site.login_shell or templates)
@@ -130,10 +132,13 @@ def case_of(plan: Plan) -> Case:
     site_cleans, site_follows = _site_extends(plan, "cleanup"), _site_extends(plan, "job")
     cleans, own_mps = site_cleans or bool(job.cleanup.strip()), plan.uses_mps and not scheduler.starts_mps
     # A farm looks after the nodes, so its members need not.
-    supervised = cleans or bool(job.checkpoint) or (not farm and (own_mps or node_hooks))
+    supervised = (
+        cleans or bool(job.checkpoint) or (not farm and (own_mps or node_hooks or monitors or bool(plan.snapshot)))
+    )
     packs, alone = bool(job.sweep) and job.pack > 1, not (shaped or supervised or job.script or farm)
-    has_launch, keeps_nodes = bool(job.script) and not in_place, bool(farm) or node_hooks
-    with_shares = has_launch and takes_shares(job)
+    has_launch, keeps_nodes = bool(job.script) and not in_place, bool(farm) or node_hooks or monitors
+    may_share = plan.interactive and not launcher.places_launches and job.bind != "scheduler"
+    with_shares = has_launch and (may_share or takes_shares(job))
     watches = with_shares or (has_launch and launches_in_background(job.script))
 
     # No scheduler reaches into a container that holds the whole job, and a member on one node needs none.
@@ -151,7 +156,7 @@ def case_of(plan: Plan) -> Case:
         may_trap=may_trap,
         may_background=may_trap or any(body.backgrounds for body in bodies),
         needs_module=_needs_module(plan, command),
-        may_move=bool(shaped or job.script or job.workdir or "workdir" in plan.raw_roles),
+        may_move=bool(plan.snapshot or shaped or job.script or job.workdir or "workdir" in plan.raw_roles),
         sets_gpu_list=may_trap or any(map(_GPU_VARIABLE.search, (*texts, *job.env))),
         named=frozenset(SCHEDULER_VARIABLE.findall(own_text) if "_" in own_text else ()),
         removed=tuple(name for name, value in job.env.items() if value is None and name != needed),
@@ -176,6 +181,11 @@ def case_of(plan: Plan) -> Case:
         runs_in_bash=bool(command),
         as_typed=as_typed,
         shares_shell=bool(command) and shaped and not as_typed,
+        loops=bool(
+            job.checkpoint
+            and job.checkpoint.run
+            and re.search(r"\b(?:while|until|for)\b", f"{job.command}{job.script}")
+        ),
         in_place=in_place,
         simple=in_place and alone and not packs and (one_program or not command),
         bare=alone and not in_place,
@@ -188,7 +198,7 @@ def case_of(plan: Plan) -> Case:
         shares=with_shares or bool(farm),
         takes_shares=with_shares,
         watches_launches=watches,
-        keeps_failures=watches and job.strict,
+        keeps_failures=watches and job.strict and not plan.interactive,
         keeps_nodes=keeps_nodes,
         names_nic=names_nic,
         names_numa=names_numa,

@@ -30,7 +30,7 @@ _JOB_WITHOUT: dict[str, Any] = dict.fromkeys(
 _PLAN_WITHOUT: dict[str, Any] = dict.fromkeys(
     (
         *("name", "arguments", "array", "output", "error", "header", "directives", "site_header", "sources"),
-        *("queue", "queue_name", "qos", "single_jobs"),
+        *("queue", "queue_name", "qos", "single_jobs", "awaited_arrays", "awaited_files"),
     )
 )
 _job_values = operator.itemgetter(*Job.model_fields.keys() - {"env", *_JOB_WITHOUT})

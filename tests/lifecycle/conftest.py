@@ -10,6 +10,12 @@ from hpcgen.lifecycle import watching
 from tests.labs.clusters import wait_until
 from tests.support import HPCGEN, printed
 
+GIT_IDENTITY = {
+    f"GIT_{role}_{key}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for key, value in (("NAME", "test"), ("EMAIL", "test@example.org"))
+}
+
 
 class User:
     def __init__(self, cluster):
@@ -39,6 +45,15 @@ class User:
         result = self.hpcgen("status", "--json", *ids)
         assert result.returncode == 0, result.stderr
         return json.loads(result.stdout)
+
+    def await_end(self, id):
+        """Its records, once all of it has ended."""
+
+        def ended():
+            records = self.status(id)
+            return all(each["state"] not in ("pending", "running", "suspended") for each in records) and records
+
+        return wait_until(ended, 120)
 
     def events(self, tag):
         """What the job's programs have appended to the file `events` under the tag."""

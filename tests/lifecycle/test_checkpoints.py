@@ -147,7 +147,7 @@ def test_lsf_warns_by_itself_until_no_requeue_is_left(lsf_user):
     log = lsf_user.cluster.log(result.stdout.strip())
     assert (result.returncode, log.count("the time limit is near")) == (75, 2), log
     assert "no requeue left" in log
-    assert not list(lsf_user.folder.glob(".hpcgen*"))
+    assert not list(lsf_user.folder.glob(".hpcgen-*"))
 
 
 @pytest.mark.long

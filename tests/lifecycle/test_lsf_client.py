@@ -57,6 +57,8 @@ def test_every_way_of_asking_gives_the_same_records(here, site):
     ]
     assert (expected[1].output, os.path.isfile(expected[1].output)) == (f"{folder}/out-101-2", True)
     here.configure(**site)
+    if site != {"version": "10.1.0.1"}:  # these are not read from prose
+        expected = [each._replace(started=None, elapsed=None, peak_memory=None) for each in expected]
     assert (records("101") + records("102"), records("999")) == (expected, [])
 
 

@@ -57,8 +57,8 @@ def test_a_job_that_runs_on_a_sibling_cluster_has_not_failed(fake):
     ],
 )
 def test_a_logs_name_is_filled_in(fake, id, pattern, name):
-    job = queued(id, "RUNNING", number=20, folder="/w%j", output=pattern, error="(null)")
-    fake("squeue", f"case $* in *RestartCnt*) {row(20, 2)};; *Sluid*) {row(20, SLUID)};; *) {job};; esac")
+    job = queued(id, "RUNNING", number=20, folder="/w%j", output=pattern, error="(null)", restarts=2)
+    fake("squeue", f"case $* in *Sluid*) {row(20, SLUID)};; *) {job};; esac")
     [record] = CLIENT.records([])
     assert (record.output, record.error) == (f"/w%j/{name}", None)
 
@@ -77,14 +77,19 @@ def test_a_sluid_names_its_job(fake):
 @pytest.mark.parametrize(("version", "shown", "more"), [("24.11.5", "72:0", [1]), ("26.05.3", "200:0", [1, SLUID])])
 def test_a_newer_sacct_gives_the_true_status_and_the_log(fake, hurry, version, shown, more):
     fake("squeue", "echo 'Invalid job id specified' >&2; exit 1")
-    table = row("7_1", "job", "FAILED", shown, "gpu", "n1", "/w", 8, "me", "/w/%j-%N-%r.out", "", *more)
+    rest = 8, "me", "/w/%j-%N-%r.out", "", *more
+    table = row("7_1", "job", "FAILED", shown, "gpu", "n1", "/w", 1700000000, "01:00:02", "", *rest)
+    for step, peak in (("batch", "2048K"), ("0", "1.5G")):
+        table += ";" + row(f"7_1.{step}", "job", "FAILED", shown, "", "n1", "", 1700000000, "00:01", peak, *rest)
     listing = json.dumps({"jobs": [{"job_id": 8, "exit_code": {"return_code": {"set": True, "number": 200}}}]})
     fake("sacct", f"case $* in --version) echo slurm {version};; *--json) echo '{listing}';; *) {table};; esac")
     [record] = records("7")
     assert (record.status, record.reason, record.output, record.error) == (200, "", "/w/8-n1-1.out", None)
+    assert (record.started, record.elapsed, record.restarts, record.peak_memory) == (1700000000, 3602, 1, 3 << 29)
 
 
 def test_accounting_is_asked_about_the_cluster_that_the_user_has_chosen(fake, monkeypatch):
     monkeypatch.setenv("SLURM_CLUSTERS", "west")
-    fake("sacct", f"[[ $* != *--clusters=west* ]] || {{ {row(9, 'theirs', 'COMPLETED', '0:0', 'gpu', 'n1', '/w')}; }}")
+    theirs = row(9, "theirs", "COMPLETED", "0:0", "gpu", "n1", "/w", 0, "00:01", "")
+    fake("sacct", f"[[ $* != *--clusters=west* ]] || {{ {theirs}; }}")
     assert [record.name for record in CLIENT.history(JobId("9"))] == ["theirs"]

@@ -22,7 +22,8 @@ def test_a_job_from_submission_to_its_log(user):
     [kept] = user.folder.glob("new logs/*/*.sh")
     number = user.cluster.number(id)
     assert kept.name.endswith(f"-{number}.sh")
-    assert kept.read_text() == user.hpcgen("render", job, "--", "a word").stdout
+    sent = iter(kept.read_text().splitlines())  # which has the journal's lines too
+    assert all(line in sent for line in user.hpcgen("render", job, "--", "a word").stdout.splitlines()[:-1])
 
     [record] = user.status(id)
     assert (record["state"], record["status"], record["output"]) == ("failed", 7, str(kept.parent / f"é-{number}.out"))
@@ -237,8 +238,8 @@ def test_nothing_that_a_private_job_leaves_shows_its_secret(user):
     job = user.job(env={"TOKEN": "made-up-token"}, command="true")
     (user.folder / job).chmod(0o600)
     user.submit(job, "--wait")
-    holders = [path for path in user.folder.iterdir() if "made-up-token" in path.read_text()]
-    assert len(holders) == {"slurm": 2, "lsf": 3, "pbs": 2}[user.cluster.profile]  # LSF quotes the script in the log
+    holders = [path for path in user.folder.rglob("*") if path.is_file() and "made-up-token" in path.read_text()]
+    assert len(holders) == {"slurm": 3, "lsf": 4, "pbs": 3}[user.cluster.profile]  # LSF quotes the script in the log
     assert [path.name for path in holders if path.stat().st_mode & 0o077] == []
 
 

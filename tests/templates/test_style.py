@@ -14,7 +14,11 @@ import pytest
 
 from hpcgen.errors import HpcgenError
 from hpcgen.launchers import LAUNCHERS
-from hpcgen.templating import parts
+from hpcgen.lifecycle.interactive import plan_shell
+from hpcgen.model import Snapshot
+from hpcgen.pipeline import plan_job
+from hpcgen.spec.documents import from_mapping
+from hpcgen.templating import parts, write_script
 from hpcgen.templating.library import homes, plain_functions
 from tests.labs.clusters import need
 from tests.support import EXAMPLES, HPCGEN, ROOT, render
@@ -36,6 +40,7 @@ CHOICES = [
     [{}, {}, {"strict": False}, {"timeouts": {"process_group": "1h", "patch_torch": True}}],
     [{}] * 5 + [{"array": "0-9", "farm": farm} for farm in (True, {"gpus": 4, "retries": 1}, {"gpus": 8})],
     [{}] * 6 + [{"node_setup": "a"}, {"node_cleanup": "rm $A/b"}, {"rank_setup": "a $HPCGEN_NIC $HPCGEN_NUMA"}],
+    [{}] * 6 + [{"monitor": True}, {"rank_logs": True}, {"checkpoint": {"run": "date"}}],
 ]
 PROFILES = ["lsf", "slurm", "lsf", "slurm", "local", "lsf-legacy", "frontier", "pbs", "pbs", "aurora"]
 CALL = re.compile(r"(?m)(?:^ *|[&|!;] |\$\(|[^(]\(|trap '?|if |while )(hpcgen_\w+)(?=$|[);']| (?![-+*=?<>&|]+ ))")
@@ -43,12 +48,22 @@ CALL = re.compile(r"(?m)(?:^ *|[&|!;] |\$\(|[^(]\(|trap '?|if |while )(hpcgen_\w
 FROM_OUTSIDE = {"hpcgen_index", "hpcgen_restart", "hpcgen_root"}
 
 
+def as_submitted(job, profile):
+    plan = plan_job(from_mapping(job | {"snapshot": job.get("nodes") == 2, "after": 12}), profile).plan
+    snapshot = Snapshot("/a/.hpcgen/b", "/a", "c", "commit 0", follows_others=True) if plan.job.snapshot else None
+    return write_script(plan._replace(recorded=True, snapshot=snapshot))
+
+
+def as_shell(job, profile):
+    return write_script(plan_shell(from_mapping(job), profile, (), (), force=False).plan)
+
+
 def render_all():
     chance, found = random.Random(1), [render(*job) for job in CASES.values()]
     while len(found) < 500:
         job = {"walltime": "1h", "account": "a"} | functools.reduce(dict.__or__, map(chance.choice, CHOICES))
         with contextlib.suppress(HpcgenError):
-            found.append(render(job, chance.choice(PROFILES)))
+            found.append(chance.choice([render] * 6 + [as_submitted, as_shell])(job, chance.choice(PROFILES)))
     return found
 
 

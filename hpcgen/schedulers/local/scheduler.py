@@ -8,11 +8,11 @@ from hpcgen.errors import BadValue, Report, counted
 from hpcgen.model import Directive, Plan, Scheduler
 from hpcgen.schedulers.local import LocalDescriptor
 from hpcgen.schedulers.local.gpus import MachineGpus
-from hpcgen.spec.job import MPI_LAUNCHERS, Job
+from hpcgen.spec.job import MPI_LAUNCHERS, After, Job
 from hpcgen.spec.schedulers import BATCH_SYSTEMS, sections
 from hpcgen.spec.site import Site
 
-_FOR_A_SCHEDULER = "queue account qos constraint reservation exclusive output error mail after"
+_FOR_A_SCHEDULER = "queue account qos constraint reservation exclusive output error mail after snapshot"
 _GPU_REQUESTS = ("mode", "dedicated", "per_socket", "nvlink", "model", "memory", "mig")
 
 
@@ -24,6 +24,7 @@ class Local(LocalDescriptor, Scheduler):
         if ignored:
             report.note("ignored-key", "", f"ignored, since there is no scheduler: {', '.join(ignored)}")
         update: dict[str, Any] = dict.fromkeys(("queue", "output", "error"))
+        update |= {"snapshot": False, "after": After.model_construct()}
         if job.nodes > 1:
             report.note("approximated", "nodes", f"this machine runs one node's share of the {job.nodes}", kind="share")
             totals = {key: total for key in ("gpus", "tasks") if (total := getattr(job, key)) and not total % job.nodes}

@@ -2,9 +2,11 @@
 
 import json
 import re
+import shlex
 import shutil
 from collections.abc import Sequence
 
+from hpcgen.model import Plan
 from hpcgen.schedulers.client import Client, Record
 from hpcgen.schedulers.commands import Answer, ask
 from hpcgen.schedulers.lsf.long_format import rows_in
@@ -29,6 +31,10 @@ class LsfClient(Client):
     copies_file = False
     report_marks = ("Sender: LSF System", "The output (if any) follows:")
     chatter = re.compile(r"LSB_\w+_R\w+=")
+    only_for_batch = ("-o", "-e", "-oo", "-eo")
+
+    def interactive(self, plan: Plan, command: Sequence[str]) -> list[str]:
+        return [*(plan.site.submit.command or ["bsub"]), "-Is", *self.options(plan), shlex.join(command)]
 
     def records(self, jobs: Sequence[JobId]) -> list[Record]:
         local = [job for job in jobs if not job.cluster]

@@ -73,12 +73,15 @@ def _conditions(plan: Plan) -> list[str]:
     failures = (
         f"exit({job})" if job in plan.single_jobs else f"ended({job}) && !done({job})" for job, *_ in after.failed
     )
-    return [*(f"done({id.job})" for id in after.ok), *failures, *(f"ended({id.job})" for id in after.any)]
+    # LSF pairs elements by their place, so arrays that differ can wait only as a whole.
+    unlike = {job for job, array in plan.awaited_arrays if not (plan.array and plan.array.has_indices_of(array))}
+    pairs = (f"done({id.job}{'' if id.job in unlike else '[*]'})" for id in after.each)
+    return [*(f"done({id.job})" for id in after.ok), *pairs, *failures, *(f"ended({id.job})" for id in after.any)]
 
 
 def index_shift(plan: Plan) -> int:
     """How far LSF's indices, which start at 1, lie above the user's. Part of a sweep keeps the whole one's."""
-    return 1 if plan.array and (plan.array.first == 0 or plan.job.sweep) else 0
+    return 1 if plan.array and (plan.array.origin == 0 or plan.job.sweep) else 0
 
 
 def _name(plan: Plan, report: Report) -> str:

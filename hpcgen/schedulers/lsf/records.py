@@ -2,16 +2,18 @@
 
 import os
 import re
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from hpcgen.schedulers.client import Record, State
+from hpcgen.schedulers.usage import moment, size_in_bytes
 
 Row = Mapping[str, str]
 
 FIELDS = (
     "jobid jobindex job_name stat pend_reason exit_code exit_reason queue exec_host output_file error_file"
-    " sub_cwd exec_cwd"
+    " sub_cwd exec_cwd start_time run_time max_mem"
 )
 _STATES: dict[str, State] = {
     **dict.fromkeys(("PEND", "WAIT", "PROV"), "pending"),
@@ -58,8 +60,20 @@ def _record(row: Row) -> Record:
         output=output,
         error=None if error == output else error,
         folder=folder,
+        started=_started(row["START_TIME"]),
+        elapsed=int(seconds)
+        if row["START_TIME"] and (seconds := row["RUN_TIME"].partition(" ")[0]).isdigit()
+        else None,
+        peak_memory=size_in_bytes(row["MAX_MEM"]),
         may_return=state == "failed" and (row["STAT"] == "ZOMBI" or bool(_REQUEUED.match(reason))),
     )
+
+
+def _started(text: str) -> int | None:
+    """Unless the site asks for it, the time has no year."""
+    year = time.localtime().tm_year
+    guesses = [moment(f"{text} {each}", "%b %d %H:%M %Y") for each in (year, year - 1)] if text else []
+    return next(filter(lambda guess: guess and guess < time.time() + 86400, guesses), moment(text, "%b %d %H:%M:%S %Y"))
 
 
 def _state_and_reason(row: Row) -> tuple[State, str]:

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from hpcgen.errors import BadValue, Report
-from hpcgen.model import Directive, Plan, Role, Scheduler, file_stem
+from hpcgen.model import Directive, Plan, Role, Scheduler
+from hpcgen.names import file_stem
 from hpcgen.results import EVERYONE, GROUP, readers
 from hpcgen.schedulers.lsf import LsfDescriptor, gpus, header, options, releases, requirements
+from hpcgen.spec.arrays import Array
 from hpcgen.spec.site import Site
 
 _LOG_OPTIONS: dict[str, Role] = {"-o": "output", "-oo": "output", "-e": "error", "-eo": "error"}
@@ -70,6 +72,10 @@ class Lsf(LsfDescriptor, Scheduler):
 
     def starts_on_node(self, site: Site) -> bool:
         return bool(site.settings.allocation == "slots")
+
+    def numbered(self, plan: Plan) -> Array:
+        shift, spans = header.index_shift(plan), super().numbered(plan).spans
+        return Array(tuple(range(span.start + shift, span.stop + shift, span.step) for span in spans))
 
     def script_values(self, plan: Plan) -> dict[str, Any]:
         logs = {found.option[1]: found.value or "" for found in plan.directives if found.option in _LOG_OPTIONS}

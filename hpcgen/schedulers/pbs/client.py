@@ -1,9 +1,11 @@
 """PBS's commands: qsub, qstat, qselect and qdel."""
 
 import re
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
-from hpcgen.model import user_name
+from hpcgen.model import Plan
+from hpcgen.names import user_name
 from hpcgen.schedulers.client import Client, Record
 from hpcgen.schedulers.commands import Answer, ask
 from hpcgen.schedulers.pbs import DESCRIPTOR
@@ -30,6 +32,12 @@ class PbsClient(Client):
     unsure = re.compile(r"[Tt]imed? ?out|End of File|Communication failure|Protocol error")
     disturbing = ("PBS_DPREFIX",)  # with which qsub ignores the whole header
     default_logs = {"%n.o%A": False, "%n.o%A.%a": False, "%n.e%A": True, "%n.e%A.%a": True}
+    only_for_batch = ("-o", "-e", "-j", "-k")
+
+    def interactive(self, plan: Plan, command: Sequence[str]) -> list[str]:
+        # Unlike a script, a command does not start in a login shell, which is what sets PATH and `module`.
+        login = ["/bin/bash", "-lc", f"exec {shlex.join(command)}"]
+        return [*(plan.site.submit.command or ["qsub"]), "-I", *self.options(plan), "--", *login]
 
     def records(self, jobs: Sequence[JobId]) -> list[Record]:
         rows = _rows([id for job in jobs for id in _asked_as(job)] if jobs else _selected())
@@ -38,6 +46,9 @@ class PbsClient(Client):
             _continued(found, *successors[found.id]) if found.id in successors else found
             for found in records_from(rows)
         ]
+
+    def with_element(self, job: JobId) -> JobId:
+        return job._replace(element=job.element or Id.parse(job.job).element or "")
 
     def as_awaited(self, job: JobId, records: Sequence[Record]) -> JobId:
         """PBS takes an array's id without its brackets for an unknown job, and deletes what waits for that."""

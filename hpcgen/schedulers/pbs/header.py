@@ -4,7 +4,8 @@ import os
 import re
 
 from hpcgen.errors import Report
-from hpcgen.model import Directive, Plan, file_stem
+from hpcgen.model import Directive, Plan
+from hpcgen.names import file_stem
 from hpcgen.schedulers.pbs import logs
 from hpcgen.schedulers.pbs.resources import resources
 
@@ -92,7 +93,7 @@ def _dependency(plan: Plan, report: Report) -> list[Directive]:
     awaited = {
         "afterok": [id.job for id in after.ok],
         "afternotok": [id.job for id in after.failed if not is_array(id.job)],
-        "afterany": [id.job for id in after.any] + [id.job for id in after.failed if is_array(id.job)],
+        "afterany": [id.job for id in (*after.any, *after.each)] + [id.job for id in after.failed if is_array(id.job)],
     }
     for job in (id.job for id in after.jobs if id.job.isdecimal()):
         message = f"if job {job} is an array, PBS deletes this one without a word"

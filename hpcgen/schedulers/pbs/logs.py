@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterable, Mapping
 
 from hpcgen.errors import BadValue
-from hpcgen.model import Directive, Plan, Role, file_stem
+from hpcgen.model import Directive, Plan, Role
+from hpcgen.names import file_stem
 
 INDEX = "^array_index^"
 VARIABLES: Mapping[Role, str] = {"output": "hpcgen_output", "error": "hpcgen_error"}

@@ -9,6 +9,7 @@ from hpcgen.model import REQUEUE_STATUS, Role
 from hpcgen.schedulers.client import Record, State
 from hpcgen.schedulers.pbs import logs
 from hpcgen.schedulers.pbs.listing import Row
+from hpcgen.schedulers.usage import clock_seconds, moment, size_in_bytes
 
 _ID = re.compile(r"([0-9]+)(?:\[([0-9]*)\])?(.*)")
 _STATES: dict[str, State] = {**dict.fromkeys("QWTH", "pending"), **dict.fromkeys("SU", "suspended")}
@@ -94,6 +95,10 @@ def record(id: Id, row: Row, array: Row) -> Record:
         error=None if error == output else error,
         folder=row.get("Variable_List.PBS_O_WORKDIR"),
         aliases=tuple(sorted(aliases)),
+        started=moment(row.get("stime", ""), "%a %b %d %H:%M:%S %Y") if "exec_host" in row else None,
+        elapsed=clock_seconds(row.get("resources_used.walltime", "")),
+        restarts=restarts(row) + max(0, int(runs) - 1) if (runs := row.get("run_count", "")).isdigit() else None,
+        peak_memory=size_in_bytes(row.get("resources_used.mem", "")),
     )
 
 

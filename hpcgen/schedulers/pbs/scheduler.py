@@ -8,6 +8,7 @@ from typing import Any
 from hpcgen.errors import Report
 from hpcgen.model import Directive, Plan, Role, Scheduler
 from hpcgen.schedulers.pbs import PbsDescriptor, header, logs, options
+from hpcgen.spec.arrays import Array
 from hpcgen.spec.site import Site
 
 _SHAPE: set[Role] = {"nodes", "tasks", "cpus", "gpus"}
@@ -76,6 +77,10 @@ class Pbs(PbsDescriptor, Scheduler):
     def binds(self, launcher: str) -> bool:
         return launcher in self.launchers
 
+    def numbered(self, plan: Plan) -> Array:
+        array = super().numbered(plan)
+        return Array((range(array.size),)) if array.spans[1:] else array
+
     def script_values(self, plan: Plan) -> dict[str, Any]:
         own = {role: _at_run_time(log.value or "") for role, log in logs.own_logs(plan.directives).items()}
         array, after = plan.array, plan.job.after
@@ -86,6 +91,10 @@ class Pbs(PbsDescriptor, Scheduler):
             "log_folders": list(dict.fromkeys(filter(None, map(os.path.dirname, own.values())))),
             "walltime": plan.job.checkpoint and plan.request.walltime,
             "succeeded": [id.job for id in after.ok],
+            "paired": [
+                (id.job.replace("[]", "").partition("."), dict(plan.awaited_arrays).get(id.job, array))
+                for id in after.each
+            ],
             "failed": [id.job for id in after.failed if header.is_array(id.job)],
         }
 

@@ -5,6 +5,7 @@ import os
 import re
 
 from hpcgen.schedulers.slurm.records import SEPARATOR, Row, is_revoked, query, rows_in
+from hpcgen.schedulers.usage import size_in_bytes
 from hpcgen.spec.ids import JobId
 
 Version = tuple[int, int]
@@ -20,6 +21,9 @@ _FIELDS = (
     ("Partition", "Partition", (0, 0)),
     ("NodeList", "NodeList", (0, 0)),
     ("WorkDir", "WorkDir", (0, 0)),
+    ("Start", "StartTime", (0, 0)),
+    ("Elapsed", "TimeUsed", (0, 0)),
+    ("MaxRSS", "PeakMemory", (0, 0)),
     ("JobIDRaw", "JobID", _TRUE_JSON),
     ("User", "UserName", (24, 5)),
     ("StdOut", "STDOUT", (24, 5)),
@@ -60,11 +64,15 @@ def _version() -> Version:
 
 def _rows(job: JobId, version: Version, *more: str) -> list[Row]:
     fields = {name: as_in_queue for name, as_in_queue, since in _FIELDS if version >= since}
-    layout = ["--noheader", "--allocations", "--parsable", f"--delimiter={SEPARATOR}", f"--format={','.join(fields)}"]
+    layout = ["--noheader", "--parsable", f"--delimiter={SEPARATOR}", f"--format={','.join(fields)}"]
     answer = query("sacct", _cluster(job), f"--jobs={job.job}", *layout, *more)
     if answer.status and "storage is disabled" in answer.stderr:
         return []
-    return rows_in(answer.checked(), list(fields.values()))
+    rows, peaks = rows_in(answer.checked(), list(fields.values())), dict[str, int]()
+    for row in rows:  # only a step has a peak, and its id is its job's with .NAME
+        of_job = row["JobArrayID"].partition(".")[0]
+        peaks[of_job] = max(peaks.get(of_job, 0), size_in_bytes(row["PeakMemory"]) or 0)
+    return [row | {"PeakMemory": str(peaks[id] or "")} for row in rows if "." not in (id := row["JobArrayID"])]
 
 
 def _restore_statuses(rows: list[Row], exact: dict[str, int]) -> None:

@@ -14,8 +14,9 @@ from hpcgen.schedulers.slurm.records import SEPARATOR, Row, is_revoked, query, r
 from hpcgen.spec.ids import JobId
 
 _FIELDS = "JobArrayID JobID Name State Reason exit_code Partition NodeList BatchHost UserName WorkDir STDOUT STDERR"
-# Few logs' names need these, and squeue has the second only from 25.11.
-_FOR_PATTERNS = {"RestartCnt": re.compile(r"%\d*r"), "Sluid": re.compile(r"%\d*S")}
+_FIELDS += " StartTime TimeUsed RestartCnt"
+# Few logs' names need this, and squeue has it only from 25.11.
+_FOR_PATTERNS = {"Sluid": re.compile(r"%\d*S")}
 _TOO_LATE = re.compile("Invalid job id|already completing or completed|already finished")
 
 # The options that sbatch takes from SBATCH_* variables too, and prefers to the header's.
@@ -41,7 +42,13 @@ class SlurmClient(Client):
     disturbing = ("SBATCH_WAIT",)
     rehearsal = ("--test-only",)
     forgets_elements = True
+    keeps_indices = True
+    only_for_batch = ("--output", "--error", "--input", "--open-mode", "--ignore-pbs", "--requeue", "--no-requeue")
     chatter = re.compile("lacks support for cpu binding")
+
+    def interactive(self, plan: Plan, command: Sequence[str]) -> list[str]:
+        # Like the batch step, an interactive one sees all of the job's part of its node, and holds none of it.
+        return ["salloc", *self.options(plan), "srun", "--interactive", "--preserve-env", "--pty", *command]
 
     def overridden(self, plan: Plan) -> dict[str, str]:
         header = {directive.option: directive.value for directive in plan.directives}

@@ -7,7 +7,8 @@ import os
 import re
 
 from hpcgen.errors import Report
-from hpcgen.model import Directive, Plan, known_patterns
+from hpcgen.model import Directive, Plan
+from hpcgen.names import known_patterns
 
 _STREAMS = ("--output", "--error", "--input")
 _SPECIAL = re.compile(r"[%\\]")

@@ -11,7 +11,7 @@ from hpcgen.units import format_size
 MAX_WARNING_SECONDS = 65535
 MAX_NAME_BYTES = 1024
 
-_DEPENDENCY = {"ok": "afterok", "failed": "afternotok", "any": "afterany"}
+_DEPENDENCY = {"ok": "afterok", "failed": "afternotok", "any": "afterany", "each": "aftercorr"}
 
 
 def directives(plan: Plan, report: Report) -> list[Directive]:

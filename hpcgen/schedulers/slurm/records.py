@@ -6,6 +6,7 @@ from hpcgen.errors import refusal
 from hpcgen.schedulers.client import Record, State
 from hpcgen.schedulers.commands import Answer, ask
 from hpcgen.schedulers.slurm.log_names import log_path
+from hpcgen.schedulers.usage import clock_seconds
 from hpcgen.spec.ids import on_cluster
 
 Row = dict[str, str]
@@ -34,7 +35,9 @@ _NEED_NO_REASON = ("PENDING", "RUNNING", "SUSPENDED", "COMPLETED", "FAILED", "CA
 def query(program: str, cluster: str | None, *options: str) -> Answer:
     choice = [f"--clusters={cluster}"] if cluster else []
     # Otherwise a long list of indices is cut short.
-    return ask([program, *choice, *options], hide=_FILTERS, variables={"SLURM_BITSTR_LEN": "0"})
+    return ask(
+        [program, *choice, *options], hide=_FILTERS, variables={"SLURM_BITSTR_LEN": "0", "SLURM_TIME_FORMAT": "%s"}
+    )
 
 
 def rows_in(printed: str, fields: Sequence[str]) -> list[Row]:
@@ -79,7 +82,14 @@ def _record(row: Row, cluster: str | None) -> Record:
         folder=row["WorkDir"],
         aliases=tuple(sorted(on_cluster(cluster, alias) for alias in aliases if alias)),
     )
+    if record.hosts and state != "pending":
+        record = record._replace(started=_number(row, "StartTime"), elapsed=clock_seconds(row.get("TimeUsed", "")))
+    record = record._replace(restarts=_number(row, "RestartCnt"), peak_memory=_number(row, "PeakMemory"))
     return record._replace(status=_status(row["exit_code"])) if record.ended and record.hosts else record
+
+
+def _number(row: Row, field: str) -> int | None:
+    return int(row[field]) if row.get(field, "").isdigit() else None
 
 
 def _status(exit_code: str) -> int | None:

@@ -4,7 +4,8 @@ import os
 import re
 
 from hpcgen.errors import Report
-from hpcgen.model import Directive, Plan, Role, Scheduler, file_stem
+from hpcgen.model import Directive, Plan, Role, Scheduler
+from hpcgen.names import file_stem
 from hpcgen.schedulers.slurm import SlurmDescriptor, folders, header, options
 from hpcgen.spec.site import Site
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from hpcgen.errors import BadValue, Diagnostic, HpcgenError, Origin, Report, in_order
 from hpcgen.files import PROFILES, STDIN
 from hpcgen.model import Directive, Plan
-from hpcgen.resolve.planning import resolve
+from hpcgen.resolve.planning import Mode, resolve
 from hpcgen.schedulers import scheduler_named
 from hpcgen.schedulers.reading import Part, Reading
 from hpcgen.schedulers.stated import Findings, Stated
@@ -116,7 +116,7 @@ class _Importer:
     def plan(self, text: str) -> Plan:
         document = parse_document(text.encode(), self.script.file)
         # A site's limits are no reason to change what the script asks for.
-        return resolve([document], self.profile, (), Report(STDIN, document.origins), force=bool(self.site))
+        return resolve([document], self.profile, (), Report(STDIN, document.origins), Mode(force=bool(self.site)))
 
     def keys(self, reading: Reading, draft: Draft) -> dict[str, Any]:
         keys: dict[str, Any] = {}

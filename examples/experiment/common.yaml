@@ -1,0 +1,3 @@
+walltime: 10m
+output: logs/
+snapshot: true

@@ -1,0 +1,3 @@
+base: common.yaml
+after: evaluate.yaml
+command: python gather.py

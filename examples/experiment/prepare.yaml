@@ -1,0 +1,3 @@
+base: common.yaml
+array: 1-4
+command: python prepare.py "$HPCGEN_INDEX"
