@@ -154,7 +154,8 @@ def _recorded(id: str) -> submissions.Submission:
         if job.cluster == each.cluster:
             return each
     remedy = "Run this in the folder from which `hpcgen submit` has submitted it."
-    missing = refusal(f"there is no {'sound ' * bool(damaged)}record of job {id} under {submissions.FOLDER}/", remedy)
+    record = "sound record" if damaged else "record"
+    missing = refusal(f"there is no {record} of job {id} under {submissions.FOLDER}/", remedy)
     raise HpcgenError(*(found._replace(severity="error") for found in damaged), *missing.diagnostics)
 
 

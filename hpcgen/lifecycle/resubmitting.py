@@ -49,6 +49,7 @@ class Resubmission:
         found = (each for each in submissions.newest_first(self.notes.extend) if each.scheduler == scheduler.name)
         self._all = sorted(found, key=lambda each: each.submitted)
         self._latest = {each.work: each for each in self._all}
+        self._work_by_number = {(each.number, each.cluster): each.work for each in self._all}
         self._taken: set[str] = set()
         self.jobs: list[Wanted] = []
         self.doomed: list[JobId] = []
@@ -98,12 +99,13 @@ class Resubmission:
             remedy = f"`hpcgen resubmit {obstacle} --failed` takes it along."
             self.notes.append(note(f"job {job.id} is left out, since it also needs job {obstacle}", remedy))
             return
-        self.doomed += [job.id] * standing.is_live
+        if standing.is_live:
+            self.doomed.append(job.id)
         self._take(job, standing.missing, after, replaces=True, is_named=False)
 
     def _work_of(self, id: str) -> str:
-        known = submissions.find(self._scheduler, JobId.parse(id, self._scheduler))
-        return known[0].work if known else id
+        job = JobId.parse(id, self._scheduler)
+        return self._work_by_number.get((self._scheduler.in_file_names(job.job), job.cluster), id)
 
     def _dependencies(self, job: Submission, indices: frozenset[int | None]) -> tuple[dict[str, list[str]], str | None]:
         """What it must still wait for, and any job that it needs and that has failed."""
@@ -151,7 +153,7 @@ class Resubmission:
         if job.indices:
             picked = [index for index in job.index_by_number.values() if index in indices]
             spelt = job.indices if len(picked) == len(job.index_by_number) else format_ids(picked)
-            overrides.append(from_mapping({"array": spelt + f"%{job.at_once}" * bool(job.at_once)}))
+            overrides.append(from_mapping({"array": f"{spelt}%{job.at_once}" if job.at_once else spelt}))
         own = self._settings_for(job.file.file, is_named)
         overrides = [*overrides, *(layer for layer in own if "after" in layer.data)]
         settings = [*(layer.document() for layer in job.settings), *own]

@@ -53,6 +53,16 @@ def test_one_that_cannot_be_read_is_named_and_stops_no_other_job(lsf_user, chang
     assert [each["state"] for each in lsf_user.status(id)] == ["done"] * 2
 
 
+def test_nor_does_one_that_a_third_job_has_waited_for(lsf_user):
+    files = lsf_user.job("a.yaml", command="true"), lsf_user.job("b.yaml", command="true", after="a.yaml")
+    lsf_user.submit(*files, "--wait")
+    records(lsf_user)[0].write_text("")
+    failed = lsf_user.hpcgen("submit", lsf_user.job(command="test -e mended"), "--wait").stdout.strip()
+    (lsf_user.folder / "mended").touch()
+    done = lsf_user.hpcgen("resubmit", failed, "--failed", "--wait")
+    assert (done.returncode, len(done.stdout.split()), "is damaged" in done.stderr) == (0, 1, True)
+
+
 def test_an_id_that_comes_round_again_loses_no_record(lsf_user):
     job = lsf_user.job(command="true")
     id = int(lsf_user.submit(job))
