@@ -116,6 +116,9 @@ def resubmit(
     failed: Annotated[
         bool, typer.Option("--failed", help="Take only the elements or members that have not succeeded.")
     ] = False,
+    new_snapshot: Annotated[
+        bool, typer.Option("--new-snapshot", help="Run today's code, in a new copy that has the results so far.")
+    ] = False,
     profile: ProfileOption = None,
     options: _SetOption = None,
     wait: _WaitOption = False,
@@ -131,7 +134,8 @@ def resubmit(
     if chosen.scheduler != named.scheduler:
         raise refusal(f"job {id} was for {named.scheduler}, and the profile `{chosen.name}` is not")
     client = client_for(chosen)
-    again = Resubmission(scheduler_named(named.scheduler), client, settings.of, profile, force=force)
+    scheduler = scheduler_named(named.scheduler)
+    again = Resubmission(scheduler, client, settings.of, profile, force=force, new_snapshot=new_snapshot)
     again.add(named, only_failed=failed)
     report(again.notes)
     if not again.jobs:

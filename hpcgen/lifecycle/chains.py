@@ -104,7 +104,7 @@ class Batch:
         checkout = None
         for entry in (entry for entry in self.entries if entry.plan.job.snapshot):
             with (report := entry.report).at("bad-value", "snapshot"):
-                if folder := entry.earlier_snapshot:
+                if folder := entry.wanted.snapshot:
                     snapshots.reopen(folder)
                 else:
                     checkout = checkout or snapshots.survey()
@@ -113,14 +113,18 @@ class Batch:
                 break
         return checkout
 
-    def _snapshot(self) -> Snapshot | None:
-        if not self._checkout:
-            return None
-        text = "\n".join(str(layer.data) for entry in self.entries for layer in entry.layers)
-        known = (submissions.find(e.plan.scheduler, job) for e in self.entries for job in e.plan.job.after.jobs)
-        awaited = [found[0].snapshot for found in known if found and found[0].snapshot]
+    def _snapshots(self) -> dict[int, Snapshot]:
+        """By position, for the jobs that run in one."""
+        entries = {position: entry for position, entry in enumerate(self.entries) if entry.plan.job.snapshot}
+        needed = {position: _snapshots_needed(entry) for position, entry in entries.items()}
+        text = "\n".join(str(layer.data) for entry in entries.values() for layer in entry.layers)
         with (report := Report()).at("bad-value", "snapshot"):
-            return snapshots.take(self._checkout, text.replace("\\n", "\n"), awaited)
+            new = snapshots.take(self._checkout, text.replace("\\n", "\n")) if self._checkout else ""
+            folders = {position: entry.wanted.snapshot or new for position, entry in entries.items()}
+            for position, entry in entries.items():
+                in_batch = [folders[other] for _, other in entry.awaits if other in folders]
+                snapshots.await_results(folders[position], [*needed[position], *in_batch])
+            return {position: snapshots.reopen(folder) for position, folder in folders.items()}
         raise HpcgenError(*report.diagnostics)
 
     def submit(
@@ -129,13 +133,14 @@ class Batch:
         """However it ends, the jobs that exist have been named: to a callback, or in the error."""
         for entry in self.entries:
             make_log_folders(entry.plan)
-        snapshot = self._snapshot()
+        copies = self._snapshots()
         done: dict[int, Submitted] = {}
         with deferred_signals() as signals:
             try:
                 for position in self._order:
                     entry = self.entries[position]
-                    origin, plan = Origin(entry.wanted.document.file), self._final_plan(entry, done, snapshot)
+                    origin = Origin(entry.wanted.document.file)
+                    plan = self._final_plan(entry, done, copies.get(position))
                     started, done[position] = time.time(), submit(plan)
                     if problem := record(entry, plan, done[position].id, started):
                         on_progress(problem)
@@ -158,10 +163,7 @@ class Batch:
         plan = entry.plan
         for kind, other in entry.awaits:
             plan = awaiting(plan, kind, done[other].id, self.entries[other].plan)
-        if plan.job.snapshot:
-            folder = entry.earlier_snapshot
-            plan = plan._replace(snapshot=snapshots.reopen(folder) if folder else snapshot)
-        return plan
+        return plan._replace(snapshot=snapshot)
 
     def _what_exists(self, done: Mapping[int, Submitted]) -> list[Diagnostic]:
         if not done:
@@ -172,6 +174,11 @@ class Batch:
         if self._chain and len(ids) < len(self.entries):
             remedy += f" To go on instead, submit the next file with `--set after={ids[-1]}`."
         return [note(f"these jobs exist: {named}", remedy)]
+
+
+def _snapshots_needed(entry: Entry) -> list[str]:
+    known = (submissions.find(entry.plan.scheduler, job) for job in entry.plan.job.after.jobs)
+    return [*entry.wanted.builds_on, *(found[0].snapshot for found in known if found and found[0].snapshot)]
 
 
 def _note_variables(plan: Plan, report: Report) -> None:

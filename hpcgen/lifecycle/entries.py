@@ -24,7 +24,11 @@ class Wanted(NamedTuple):
     profile: str | Profile | None = None
     force: bool = False
     earlier: Submission | None = None
-    """The job that it repeats. Its bases, defaults and snapshot count in place of today's."""
+    """The job that it repeats. Its bases and defaults count in place of today's."""
+    snapshot: str | None = None
+    """The one to run in, in place of a new one."""
+    builds_on: Sequence[str] = ()
+    """Snapshots that have results for it, besides those of the jobs in its `after`."""
     replaces: str | None = None
     overrides: Sequence[Document] = ()
     """Layers that hold for this submission alone, and are not recorded."""
@@ -45,10 +49,6 @@ class Entry(NamedTuple):
     @property
     def layers(self) -> list[Document]:
         return [*self.bases, self.file, *self.settings]
-
-    @property
-    def earlier_snapshot(self) -> str | None:
-        return self.wanted.earlier.snapshot if self.wanted.earlier else None
 
     @property
     def report(self) -> Report:

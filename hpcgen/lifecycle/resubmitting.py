@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from hpcgen.errors import Diagnostic, note, refusal
-from hpcgen.lifecycle import submissions, watching
+from hpcgen.lifecycle import snapshots, submissions, watching
 from hpcgen.lifecycle.entries import Wanted
 from hpcgen.lifecycle.journals import read_runs
 from hpcgen.lifecycle.recalling import Recalling
@@ -42,9 +42,11 @@ class Resubmission:
         profile: str | None,
         *,
         force: bool,
+        new_snapshot: bool,
     ) -> None:
         self._scheduler, self._client = scheduler, Recalling(scheduler, client, members=True)
         self._settings_for, self._profile, self._force = settings_for, profile, force
+        self._new_snapshot = new_snapshot
         self.notes: list[Diagnostic] = []
         found = (each for each in submissions.newest_first(self.notes.extend) if each.scheduler == scheduler.name)
         self._all = sorted(found, key=lambda each: each.submitted)
@@ -140,6 +142,12 @@ class Resubmission:
         has_succeeded = not watching.exit_status(records) if records else read_runs(follower)
         return Standing(records, frozenset([] if has_succeeded else [None]))
 
+    def _snapshots_with_results(self, job: Submission) -> list[str]:
+        """Its own, and those in which the jobs that it needs have been mended since."""
+        needed = (self._latest.get(self._work_of(id)) for ids in job.after.values() for id in ids)
+        own = snapshots.with_awaited(job.snapshot) if job.snapshot else []
+        return [*own, *(other.snapshot for other in needed if other and other.snapshot)]
+
     def _take(
         self,
         job: Submission,
@@ -158,9 +166,10 @@ class Resubmission:
         overrides = [*overrides, *(layer for layer in own if "after" in layer.data)]
         settings = [*(layer.document() for layer in job.settings), *own]
         profile = self._profile or (None if any("profile" in layer.data for layer in own) else job.profile)
-        if is_named and job.snapshot and not any("snapshot" in layer.data for layer in own):
-            remedy = "With `--set snapshot=false`, today's runs."
-            self.notes.append(note(f"this runs the code as it was copied for job {job.work}", remedy))
+        snapshot = None if self._new_snapshot else job.snapshot
+        if is_named and snapshot and not any("snapshot" in layer.data for layer in own):
+            remedy = "With --new-snapshot, today's runs."
+            self.notes.append(note(f"this runs the code as it was copied for job {job.id}", remedy))
         self._taken.add(job.work)
         self.jobs.append(
             Wanted(
@@ -170,6 +179,8 @@ class Resubmission:
                 profile,
                 job.force or self._force,
                 earlier=job,
+                snapshot=snapshot,
+                builds_on=self._snapshots_with_results(job),
                 replaces=job.work if replaces else None,
                 overrides=overrides,
                 known_as=_as_file(job.work),

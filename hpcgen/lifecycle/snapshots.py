@@ -99,11 +99,8 @@ def _check_size(checkout: Checkout, sizes: Counter[str]) -> None:
     raise BadValue(f"the checkout is past a snapshot's limit of {limit}, mostly with {largest}", remedy)
 
 
-def take(checkout: Checkout, jobs_text: str, awaited: Iterable[str]) -> Snapshot:
-    """`jobs_text` shows which of the ignored folders that do not exist yet the jobs may write to.
-
-    `awaited` are the snapshots of the jobs that these wait for.
-    """
+def take(checkout: Checkout, jobs_text: str) -> str:
+    """Returns its folder. `jobs_text` shows which ignored folders that do not exist yet the jobs may write to."""
     root = checkout.root
     folder = (
         own_folder(f"snapshots-{os.getuid()}").absolute() / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
@@ -118,14 +115,27 @@ def take(checkout: Checkout, jobs_text: str, awaited: Iterable[str]) -> Snapshot
         (folder / "checkout").symlink_to(root)
         for name in ("awaited", "brought", "python"):
             (folder / name).mkdir()
-        for other in set(awaited):
-            (folder / "awaited" / os.path.basename(other)).symlink_to(other)
         shutil.copyfile(Path(__file__).with_name("snapshot_site.py"), folder / "python/sitecustomize.py")
         (folder / "commit").write_text(_commit(root))  # last: the job's own files are those that are newer
     except OSError as error:
         shutil.rmtree(folder, ignore_errors=True)
         raise BadValue(f"cannot copy {error.filename}: {error.strerror}") from None
-    return reopen(str(folder))
+    return str(folder)
+
+
+def await_results(folder: str, others: Iterable[str]) -> None:
+    """Has the jobs in one snapshot start with the results in the others."""
+    for other in set(others) - {folder}:
+        try:
+            Path(folder, "awaited", os.path.basename(other)).symlink_to(other)
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise BadValue(f"cannot write in {folder}: {error.strerror}") from None
+
+
+def with_awaited(folder: str) -> list[str]:
+    return [folder, *(str(link.readlink()) for link in Path(folder).glob("awaited/*"))]
 
 
 def reopen(folder: str) -> Snapshot:
@@ -134,7 +144,7 @@ def reopen(folder: str) -> Snapshot:
         follows_others = any(Path(folder, "awaited").iterdir())
         return Snapshot(folder, str(root), os.path.relpath(Path.cwd(), root), commit, follows_others)
     except OSError:
-        raise BadValue(f"the copy in {folder} is gone", "With `--set snapshot=false`, today's code runs.") from None
+        raise BadValue(f"the copy in {folder} is gone", "With --new-snapshot, today's code runs.") from None
 
 
 def _copy(root: Path, code: Path, name: str) -> None:

@@ -1,5 +1,6 @@
 """`snapshot: true`."""
 
+import shutil
 import subprocess
 import sys
 
@@ -155,6 +156,47 @@ def test_resubmit_runs_the_same_copy_unless_it_is_told_otherwise(lsf_user):
         done = lsf_user.hpcgen("resubmit", id, "--wait", *words)
         assert (done.returncode, "runs the code as it was" in done.stderr) == (0, not words)
     assert lsf_user.events("ran") == [["new"], ["old"], ["old"]]
+
+
+def test_a_new_snapshot_has_the_mended_code_and_the_results_so_far(user):
+    """The checkout keeps its own `part1`, so the first element's is only in the old copy."""
+    first = "echo old >part$1; (($1 == 1)) || { touch lock; exit 1; }"
+    checkout(user.folder, {"first": first, "second": "echo got old", "part1": "stale"})
+    files = [
+        user.job("a.yaml", snapshot=True, array="1-2", command="bash first $HPCGEN_INDEX"),
+        user.job("b.yaml", snapshot=True, after="a.yaml", command="bash second"),
+    ]
+    failed = user.hpcgen("submit", *files, "--wait").stdout.split()[0]
+    write(user.folder / "first", "rm lock; echo new >part$1")
+    write(user.folder / "second", "echo got $(cat part1 part2) $(find . -name lock) .")
+    done = user.hpcgen("resubmit", failed, "--failed", "--new-snapshot", "--wait")
+    assert (done.returncode, "as it was" in done.stderr) == (0, False)
+    assert "got old new .\n" in user.hpcgen("logs", "b").stdout
+
+
+def test_a_job_in_the_old_copy_gets_what_was_mended_in_a_new_one(lsf_user):
+    checkout(lsf_user.folder, {"first": "false", "part": "stale"})
+    mended = lsf_user.folder.parent / "mended"
+    files = [
+        lsf_user.job("a.yaml", command="bash first"),
+        lsf_user.job("b.yaml", command=f"test -e {mended}"),
+        lsf_user.job("c.yaml", after=["a.yaml", "b.yaml"], command="echo got $(<part)"),
+    ]
+    a, b, _ = lsf_user.hpcgen("submit", *files, "--set", "snapshot=true", "--wait").stdout.split()
+    write(lsf_user.folder / "first", "echo fresh >part")
+    mended.touch()
+    for words in ([a, "--new-snapshot"], [b]):
+        assert lsf_user.hpcgen("resubmit", *words, "--failed", "--wait").returncode == 0
+    assert "got fresh" in lsf_user.hpcgen("logs", "c").stdout
+
+
+def test_a_copy_that_was_deleted_is_named_with_the_cure(lsf_user):
+    checkout(lsf_user.folder, {})
+    id = lsf_user.submit(lsf_user.job(snapshot=True, command="true"), "--wait")
+    shutil.rmtree(*lsf_user.folder.glob(".hpcgen/snapshots-*"))
+    refused = lsf_user.hpcgen("resubmit", id)
+    assert (refused.returncode, refused.stdout, "is gone" in refused.stderr) == (1, "", True)
+    assert lsf_user.hpcgen("resubmit", id, "--new-snapshot", "--wait").returncode == 0
 
 
 def test_a_checkout_that_is_too_large_is_refused_with_the_cure(lsf_user):
