@@ -44,11 +44,14 @@ class Array(NamedTuple):
     def has_indices_of(self, other: "Array") -> bool:
         return self.size == other.size and all(map(operator.eq, self.indices(), other.indices()))
 
-    def spell(self, shift: int = 0) -> str:
+    def shifted(self, by: int) -> "Array":
+        return Array(tuple(range(span.start + by, span.stop + by, span.step) for span in self.spans))
+
+    def spell(self) -> str:
         """The indices, as the schedulers write them."""
         return ",".join(
-            f"{span[0] + shift}"
-            + (f"-{span[-1] + shift}" if len(span) > 1 else "")
+            f"{span[0]}"
+            + (f"-{span[-1]}" if len(span) > 1 else "")
             + (f":{span.step}" if len(span) > 1 and span.step > 1 else "")
             for span in self.spans
         )

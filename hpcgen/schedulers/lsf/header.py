@@ -92,7 +92,7 @@ def _name(plan: Plan, report: Report) -> str:
     if not plan.array:
         return plan.name
     at_once = f"%{plan.array.at_once}" if plan.array.at_once else ""
-    return f"{plan.name}[{plan.array.spell(index_shift(plan))}]{at_once}"
+    return f"{plan.name}[{plan.scheduler.numbered(plan).spell()}]{at_once}"
 
 
 def _clock(seconds: int) -> str:

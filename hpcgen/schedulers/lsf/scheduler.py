@@ -74,8 +74,7 @@ class Lsf(LsfDescriptor, Scheduler):
         return bool(site.settings.allocation == "slots")
 
     def numbered(self, plan: Plan) -> Array:
-        shift, spans = header.index_shift(plan), super().numbered(plan).spans
-        return Array(tuple(range(span.start + shift, span.stop + shift, span.step) for span in spans))
+        return super().numbered(plan).shifted(header.index_shift(plan))
 
     def script_values(self, plan: Plan) -> dict[str, Any]:
         logs = {found.option[1]: found.value or "" for found in plan.directives if found.option in _LOG_OPTIONS}
