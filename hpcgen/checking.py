@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from hpcgen.errors import Diagnostic, HpcgenError, Report, in_order
-from hpcgen.files import display_name, read_bytes
+from hpcgen.files import YAML_SUFFIXES, display_name, read_bytes
 from hpcgen.scripts.lint.checks import lint
 from hpcgen.spec.bases import with_bases
 from hpcgen.spec.documents import Document, parse_document, read_document
@@ -50,7 +50,7 @@ def check_file(
 @functools.cache
 def _bases(files: tuple[str, ...]) -> set[str]:
     found = set()
-    for file in (file for file in files if file.endswith((".yaml", ".yml"))):
+    for file in (file for file in files if file.endswith(YAML_SUFFIXES)):
         with contextlib.suppress(HpcgenError):  # which that file's own check reports
             found |= {os.path.realpath(base.file) for base in with_bases([read_document(file)])[:-1]}
     return found
@@ -91,7 +91,7 @@ def _is_yaml(content: bytes, file: str) -> bool:
     content = content.removeprefix(codecs.BOM_UTF8)
     if content.startswith(b"#!"):
         return False
-    if file.endswith((".yaml", ".yml")):
+    if file.endswith(YAML_SUFFIXES):
         return True
     first = _FIRST_STATEMENT.search(content)
     return bool(first and _LIKE_YAML.match(first[1]))

@@ -8,6 +8,7 @@ from hpcgen.errors import Origin, refusal
 
 MAX_FILE_BYTES = 4 << 20
 STDIN = "<stdin>"
+YAML_SUFFIXES = (".yaml", ".yml")
 
 PACKAGE = Path(__file__).parent
 TEMPLATES = PACKAGE / "templates"

@@ -8,7 +8,7 @@ from hpcgen.model import Plan
 from hpcgen.resolve.planning import Mode, resolve
 from hpcgen.resolve.submit_only import ONLY_SUBMIT
 from hpcgen.spec.bases import with_bases
-from hpcgen.spec.documents import Document
+from hpcgen.spec.documents import MARKS_OF_PROFILE, Document
 from hpcgen.spec.profile_choice import choose_profile
 from hpcgen.spec.profiles import Profile
 from hpcgen.spec.user_defaults import with_user_defaults
@@ -48,7 +48,7 @@ def plan_job(
     `bases` go below those that the job names, and `user_defaults` take the place of the user's file.
     """
     report = Report(job.file, job.origins)
-    if job.data.keys() & {"extends", "queues", "node_types"} and not job.data.keys() & {"command", "script"}:
+    if job.data.keys() & MARKS_OF_PROFILE and not job.data.keys() & {"command", "script"}:
         raise refusal("this is a profile, not a job", "Name it with `--profile`.", Origin(job.file), code="bad-value")
     try:
         layers = [*bases, *with_bases([job, *settings])]

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from hpcgen.admin.goldens import SUFFIX
 from hpcgen.errors import Diagnostic, HpcgenError, Origin, Report, refusal
+from hpcgen.files import YAML_SUFFIXES
 from hpcgen.spec.documents import Document, read_document
 from hpcgen.spec.profile_choice import named_profile
-from hpcgen.spec.profile_files import SUFFIXES, is_path
+from hpcgen.spec.profile_files import is_path
 from hpcgen.spec.profiles import Profile, load_profile
 from hpcgen.spec.schedulers import DESCRIPTORS
 from hpcgen.spec.site import PROFILE_KEYS
@@ -53,7 +54,7 @@ def find_suites(folder: Path | None, named: list[str], report: Report, *, may_be
 
 
 def _yaml_files(folder: Path, pattern: str) -> list[Path]:
-    files = (path for suffix in SUFFIXES for path in folder.glob(f"{pattern}{suffix}"))
+    files = (path for suffix in YAML_SUFFIXES for path in folder.glob(f"{pattern}{suffix}"))
     return sorted(path for path in files if not any(part[0] == "." for part in path.relative_to(folder).parts))
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 
 from hpcgen.errors import HpcgenError, refusal
-from hpcgen.spec.documents import Document, read_document
+from hpcgen.spec.documents import MARKS_OF_PROFILE, Document, read_document
 
 MAX_BASES = 20
 
@@ -54,7 +54,7 @@ def _read(path: str, holder: Document) -> Document:
             raise
         remedy = "The path is relative to the file that holds it."
         raise refusal(f"{path}: {found.message}", remedy, origin, "base", code="unreadable") from None
-    if base.data.keys() & {"extends", "queues", "node_types"}:
+    if base.data.keys() & MARKS_OF_PROFILE:
         raise refusal(f"{path} is a profile, not a job", "Name it with `profile`.", origin, "base", code="bad-value")
     return base
 

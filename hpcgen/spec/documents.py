@@ -24,6 +24,8 @@ MAX_KEY = 1024
 # A file may be nothing but nonsense, and the search for a near key is slow.
 MAX_ERRORS = 100
 
+# Keys by which a profile that is given as a job is known, rather than taken for a job with a slip.
+MARKS_OF_PROFILE = frozenset({"extends", "queues", "node_types"})
 SHELL_KEYS = frozenset(
     {"command", "script", "init", "setup", "cleanup", "node_setup", "node_cleanup", "rank_setup", "run"}
 )

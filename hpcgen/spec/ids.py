@@ -7,6 +7,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from hpcgen.errors import BadValue, either
+from hpcgen.files import YAML_SUFFIXES
 from hpcgen.spec.descriptor import Descriptor
 
 _NUMBER = "[0-9]{1,9}"
@@ -47,7 +48,7 @@ class JobId(NamedTuple):
     @property
     def is_file(self) -> bool:
         """In `after`, a job file stands for the id that it will get."""
-        return self.job.endswith((".yaml", ".yml"))
+        return self.job.endswith(YAML_SUFFIXES)
 
     @property
     def is_range(self) -> bool:

@@ -12,12 +12,11 @@ from typing import NamedTuple
 import platformdirs
 
 from hpcgen.errors import HpcgenError, Origin, did_you_mean, refusal
-from hpcgen.files import PROFILES, read_bytes
+from hpcgen.files import PROFILES, YAML_SUFFIXES, read_bytes
 from hpcgen.spec.documents import Document, from_mapping, parse_document
 from hpcgen.spec.schedulers import BATCH_SYSTEMS, DESCRIPTORS
 
 MAX_PARENTS = 20
-SUFFIXES = (".yaml", ".yml")
 
 _BUILT_IN = str(PROFILES)
 
@@ -58,7 +57,7 @@ def _search_path(listed: str, *_read_by_platformdirs: str | None) -> _Folders:
 def available_profiles() -> dict[str, str]:
     """Each name on the search path, with the file that it stands for."""
     folders = map(Path, itertools.chain(*_folders()))
-    names = {path.stem for folder in folders for suffix in SUFFIXES for path in folder.glob(f"[!.]*{suffix}")}
+    names = {path.stem for folder in folders for suffix in YAML_SUFFIXES for path in folder.glob(f"[!.]*{suffix}")}
     return {name: file.path for name in sorted({*names, *DESCRIPTORS}) if (file := next(candidates(name, ""), None))}
 
 
@@ -67,7 +66,7 @@ def is_built_in(file: str) -> bool:
 
 
 def is_path(reference: str) -> bool:
-    return os.sep in reference or reference.endswith(SUFFIXES)
+    return os.sep in reference or reference.endswith(YAML_SUFFIXES)
 
 
 def candidates(reference: str, beside: str) -> Iterator[File]:
@@ -88,7 +87,7 @@ def candidates(reference: str, beside: str) -> Iterator[File]:
 def _named(name: str, folders: Iterable[str]) -> Iterator[File]:
     # Most of the folders are not there, and this is the cheapest way to learn that.
     there = (folder for folder in folders if os.access(folder, os.F_OK))
-    return existing(f"{folder}/{name}{suffix}" for folder in there for suffix in SUFFIXES)
+    return existing(f"{folder}/{name}{suffix}" for folder in there for suffix in YAML_SUFFIXES)
 
 
 def existing(paths: Iterable[str]) -> Iterator[File]:
