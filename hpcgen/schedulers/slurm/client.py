@@ -15,8 +15,7 @@ from hpcgen.spec.ids import JobId
 
 _FIELDS = "JobArrayID JobID Name State Reason exit_code Partition NodeList BatchHost UserName WorkDir STDOUT STDERR"
 _FIELDS += " StartTime TimeUsed RestartCnt"
-# Few logs' names need this, and squeue has it only from 25.11.
-_FOR_PATTERNS = {"Sluid": re.compile(r"%\d*S")}
+_SLUID_PATTERN = re.compile(r"%\d*S")
 _TOO_LATE = re.compile("Invalid job id|already completing or completed|already finished")
 
 # The options that sbatch takes from SBATCH_* variables too, and prefers to the header's.
@@ -113,10 +112,10 @@ def _in_queue(cluster: str | None, ids: Sequence[str]) -> list[Row]:
     if any(map(is_revoked, rows)):
         options.append("--federation")
         rows = _squeue(cluster, options, _FIELDS.split())
-    for field, token in _FOR_PATTERNS.items():
-        if any(token.search(row["STDOUT"] + row["STDERR"]) for row in rows):
-            values = {row["JobID"]: row[field] for row in _squeue(cluster, options, ["JobID", field])}
-            rows = [row | {field: values.get(row["JobID"], "")} for row in rows]
+    # Few logs' names need this field, and squeue has it only from 25.11.
+    if any(_SLUID_PATTERN.search(row["STDOUT"] + row["STDERR"]) for row in rows):
+        sluids = {row["JobID"]: row["Sluid"] for row in _squeue(cluster, options, ["JobID", "Sluid"])}
+        rows = [row | {"Sluid": sluids.get(row["JobID"], "")} for row in rows]
     return rows
 
 
