@@ -10,6 +10,8 @@ from hpcgen.lifecycle import watching
 from tests.labs.clusters import wait_until
 from tests.support import HPCGEN, printed
 
+# A scheduler that forgets a job as it ends would refuse its followers, so it must last until they are submitted.
+HELD = "while [[ -e hold ]]; do sleep 0.1; done"
 GIT_IDENTITY = {
     f"GIT_{role}_{key}": value
     for role in ("AUTHOR", "COMMITTER")

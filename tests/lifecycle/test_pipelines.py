@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.lifecycle.conftest import HELD
 from tests.support import cli, refusal
 
 RAN = "echo ran $HPCGEN_JOB_NAME ${HPCGEN_INDEX--} >>events"
@@ -41,12 +42,16 @@ def test_pbs_without_job_history_goes_by_the_journal(user_of):
     user = user_of("pbs")
     user.cluster.configure(history=False)
     files = [
-        user.job("first.yaml", array="0-1%1", command="((HPCGEN_INDEX))"),  # PBS takes the last one's status
+        # PBS takes the last one's status.
+        user.job("first.yaml", array="0-1%1", setup=HELD, command="((HPCGEN_INDEX))"),
         user.job("all.yaml", after="first.yaml", command=RAN),
         user.job("each.yaml", array="0-1", after={"each": "first.yaml"}, command=RAN),
         user.job("mend.yaml", after={"failed": "first.yaml"}, command=RAN),
     ]
-    for id in user.submit(*files).split():
+    (user.folder / "hold").touch()
+    ids = user.submit(*files).split()
+    (user.folder / "hold").unlink()
+    for id in ids:
         user.await_end(id)
     assert user.events("ran") == [["each", "1"], ["mend", "-"]]
 

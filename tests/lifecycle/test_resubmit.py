@@ -3,6 +3,7 @@
 import pytest
 
 from tests.labs.clusters import wait_until
+from tests.lifecycle.conftest import HELD
 
 RAN = "echo ran $HPCGEN_JOB_NAME ${HPCGEN_INDEX--} >>events"
 # It fails while there is a file for it.
@@ -88,7 +89,10 @@ def test_of_a_job_that_follows_each_element_only_the_lost_ones_run(user):
 @pytest.mark.parametrize("scheduler", ["slurm", "lsf", "pbs"])
 def test_also_when_the_scheduler_has_forgotten_them(user_of, scheduler):
     user = user_of(scheduler)
-    files = [user.job("a.yaml", array="0-2", command=FRAIL), user.job("b.yaml", command=RAN, after="a.yaml")]
+    files = [
+        user.job("a.yaml", array="0-2", setup=HELD, command=FRAIL),
+        user.job("b.yaml", command=RAN, after="a.yaml"),
+    ]
     first, _ = submit_broken(user, files, 1)
     if scheduler == "slurm":
         user.cluster.program("sacct", "#!/bin/sh\necho 'Slurm accounting storage is disabled' >&2; exit 1")
@@ -101,7 +105,9 @@ def test_also_when_the_scheduler_has_forgotten_them(user_of, scheduler):
         user.cluster.configure(history=False)
     states = [(each["index"], each["state"], each["status"]) for each in user.status(first)]
     assert states == [(0, "done", 0), (1, "failed", 1), (2, "done", 0)]
+    (user.folder / "hold").touch()
     assert user.hpcgen("resubmit", first, "--failed").returncode == 0
+    (user.folder / "hold").unlink()
     user.await_events("ran", 2)
     assert ran(user) == ["a 1", "b -"]
 
