@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import time
 
 import pytest
 from hypothesis import Phase, assume, given, settings
@@ -13,6 +12,7 @@ from hpcgen.errors import HpcgenError
 from hpcgen.files import PROFILES
 from tests.scripts.helpers import codes, findings, imported
 from tests.support import EXAMPLES, header, planned, render
+from tests.timing import cpu_seconds
 
 LAUNCHERS = ["mpi", "openmpi", "mpich", "intelmpi", "torch", "torchrun", "deepspeed", "accelerate"]
 NATIVE = {"slurm": ["srun"], "lsf": ["blaunch", "jsrun"], "pbs": ["pals"]}
@@ -158,8 +158,6 @@ def test_the_work_grows_in_step_with_the_size(piece):
     def cost(count):
         prefix = "#BSUB -n 1" if "BSUB" in piece else "#SBATCH -N2 --gres=gpu:2"
         script = f"#!/bin/bash\n{prefix}\n{piece * count}\n"
-        start = time.process_time()
-        findings(script)
-        return time.process_time() - start
+        return cpu_seconds(lambda: findings(script))
 
     assert min(cost(8000), cost(8000)) < 32 * max(cost(1000), 0.002)

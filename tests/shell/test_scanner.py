@@ -1,7 +1,6 @@
 """What the scanner says of shell text, with bash as the judge where it can be."""
 
 import subprocess
-import time
 
 import pytest
 from hypothesis import given, settings
@@ -10,6 +9,7 @@ from hypothesis import strategies as st
 from hpcgen.resolve.shell_text import bash_complaint
 from hpcgen.shell.commands import literal
 from hpcgen.shell.scanner import Body, is_one_program, scan
+from tests.timing import cpu_seconds
 
 
 def bash(code, *options):
@@ -172,10 +172,11 @@ def test_the_lines_of_an_array_or_a_substitution_are_not():
 def test_the_work_grows_in_step_with_the_size(piece):
     """CPU time, with a wide margin: a quadratic step would give 256."""
 
-    def cost(count):
-        start = time.process_time()
+    def read(count):
         body = Body(piece * count)
-        _ = body.programs, body.assigned, body.code, body.runs(0)
-        return time.process_time() - start
+        return body.programs, body.assigned, body.code, body.runs(0)
+
+    def cost(count):
+        return cpu_seconds(lambda: read(count))
 
     assert min(cost(16000), cost(16000)) < 64 * max(cost(1000), 0.002)
